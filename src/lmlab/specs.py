@@ -1,0 +1,61 @@
+"""Frozen, checked settings, and the registries that turn a kind's name into one.
+
+Hydra configs and bundles both hold plain data. `parse` is the one way from there to objects, so a stored file can
+name a kind but never code.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from lmlab.errors import LmlabError
+
+Count = Annotated[int, msgspec.Meta(gt=0)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+
+
+class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Settings whose types and ranges are checked by `parse`. Raise LmlabError in `__post_init__` for the rest."""
+
+
+S = TypeVar("S", bound=Spec)
+
+
+def parse(cls: type[S], values: Mapping[str, Any], key: str) -> S:
+    """Check `values`, which the user knows under `key` (such as "optim"; empty at the top), against `cls`."""
+    try:
+        return msgspec.convert(values, cls)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `$")
+        path = path.rstrip("`")
+        field = msgspec.inspect.type_info(cls)
+        for name in re.findall(r"\.(\w+)", path):
+            field = next((f.type for f in getattr(field, "fields", ()) if f.name == name), field)
+        choices = [str(value) for option in getattr(field, "types", [field]) for value in getattr(option, "values", ())]
+        hint = f". Choose from {', '.join(choices)}" if choices else ""
+        cause = cause.replace("`", "").replace("enum value", "value").replace("Object contains unknown field", "No key")
+        raise LmlabError(f"{(key + path).strip('.') or 'config'}: {cause[0].lower()}{cause[1:]}{hint}") from None
+
+
+class Registry(Generic[S]):
+    """The spec classes of one sort (architectures, position schemes), by kind."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.kinds: dict[str, type[S]] = {}
+
+    def register(self, kind: str) -> Callable[[type[Any]], type[Any]]:
+        def add(cls: type[S]) -> type[S]:
+            self.kinds[kind] = cls
+            return cls
+
+        return add
+
+    def __getitem__(self, kind: str) -> type[S]:
+        if kind not in self.kinds:
+            raise LmlabError(f'{self.key}: "{kind}" is not known. Choose from {", ".join(self.kinds)}')
+        return self.kinds[kind]
