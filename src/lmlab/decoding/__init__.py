@@ -1,1 +1,1 @@
-"""Text generation."""
+"""Text generation for any LanguageModel. `generator` ties the parts together; `settings` alone imports no torch."""

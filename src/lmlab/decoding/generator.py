@@ -1,0 +1,85 @@
+"""Text in, text out: batches prompts, seeds them and runs the decoding loop."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from lmlab.decoding.draft import Draft
+from lmlab.decoding.filters import heal
+from lmlab.decoding.loop import decode
+from lmlab.decoding.prompts import Prompt, PromptEncoder
+from lmlab.decoding.settings import Settings
+from lmlab.decoding.strategies import BeamSearch, Greedy, Sampling, Strategy
+from lmlab.interfaces import LanguageModel, Tokenizer
+
+DEFAULT_ROWS = 32
+
+
+class Generator:
+    def __init__(self, model: LanguageModel, tokenizer: Tokenizer, batch_size: int | None) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
+        self.rows = batch_size or DEFAULT_ROWS
+        self.encoder = PromptEncoder(tokenizer)
+
+    def generate(self, texts: Sequence[str], settings: Settings) -> list[str]:
+        prompts = [self.encoder.encode(text, heal=True) for text in texts]
+        seeds = _seeds(texts, settings.seed)
+        results = [""] * len(prompts)
+        for batch in _batches(prompts, max(self.rows // settings.width, 1)):
+            strategy = self._strategy([prompts[i] for i in batch], [seeds[i] for i in batch], settings)
+            for _ in decode(self.model, self.tokenizer, strategy, settings.repetition_penalty):
+                pass
+            for index, draft in zip(batch, strategy.drafts, strict=True):
+                results[index] = draft.text
+        return results
+
+    def stream(self, text: str, settings: Settings) -> Iterator[str]:
+        """The text of `generate`, in parts. Beam search knows its best text only at the end, and gives one part."""
+        if settings.width > 1:
+            yield from filter(None, self.generate([text], settings))
+            return
+        strategy = self._strategy([self.encoder.encode(text, heal=True)], _seeds([text], settings.seed), settings)
+        for _ in decode(self.model, self.tokenizer, strategy, settings.repetition_penalty):
+            if part := strategy.drafts[0].released[-1]:
+                yield part
+
+    @torch.inference_mode()
+    def next(self, texts: Sequence[str], top: int) -> list[list[tuple[int, float]]]:
+        """The likeliest tokens after each text, with their probabilities. Only a final space is healed."""
+        prompts = [self.encoder.encode(text, heal=text.endswith(" ")) for text in texts]
+        results: list[list[tuple[int, float]]] = [[] for _ in prompts]
+        for batch in _batches(prompts, self.rows):
+            logits, _ = self.model.start([prompts[i].ids for i in batch])
+            best = heal(logits, [prompts[i] for i in batch]).softmax(1).topk(min(top, logits.shape[1]))
+            for index, tokens, probs in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
+                results[index] = [(token, prob) for token, prob in zip(tokens, probs, strict=True) if prob != 0]
+        return results
+
+    def _strategy(self, prompts: Sequence[Prompt], seeds: Sequence[int | None], settings: Settings) -> Strategy:
+        drafts = [Draft(prompt, self.tokenizer, settings) for prompt in prompts]
+        if settings.width > 1:
+            return BeamSearch(drafts, settings.width)
+        if settings.greedy:
+            return Greedy(drafts)
+        return Sampling(drafts, settings, [np.random.default_rng(seed) for seed in seeds])
+
+
+def _batches(prompts: Sequence[Prompt], size: int) -> list[list[int]]:
+    """Indices of prompts of like length, which need the least padding."""
+    order = sorted(range(len(prompts)), key=lambda index: len(prompts[index].ids))
+    return [order[first : first + size] for first in range(0, len(order), size)]
+
+
+def _seeds(texts: Sequence[str], seed: int | None) -> list[int | None]:
+    """A seed for each prompt, from its text and how often that came before: not from its place among the others."""
+    seeds: list[int | None] = []
+    repeats: Counter[str] = Counter()
+    for text in texts:
+        repeats[text] += 1
+        digest = hashlib.sha256(f"{seed} {repeats[text]} {text}".encode()).digest()
+        seeds.append(None if seed is None else int.from_bytes(digest))
+    return seeds
