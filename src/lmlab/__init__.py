@@ -1,1 +1,27 @@
-"""Train, evaluate and run language models."""
+"""Train, evaluate and run language models.
+
+`load` and `train` are imported on first use, so that `import lmlab` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lmlab.errors import LmlabError
+
+if TYPE_CHECKING:
+    from lmlab.api import load
+    from lmlab.run import train
+
+__all__ = ["LmlabError", "load", "train"]
+
+_HOMES = {"load": "lmlab.api", "train": "lmlab.run"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lmlab' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})
