@@ -1,0 +1,21 @@
+"""The list of models, tasks and data in `--help`, read from the comments in conf/ without Hydra."""
+
+from pathlib import Path
+
+from lmlab import conf
+
+GROUPS = ("model", "task", "data")
+
+
+def catalog() -> str:
+    paragraphs = []
+    for group in GROUPS:
+        files = sorted((Path(conf.__file__).parent / group).glob("[!_]*.yaml"))
+        rows = [f"{f'{group}={file.stem}':<20} {_description(file)}" for file in files]
+        paragraphs.append("\n".join(["\b", *rows]))  # the mark that stops Typer from refilling a paragraph
+    return "\n\n".join(paragraphs)
+
+
+def _description(file: Path) -> str:
+    comments = (line[1:].strip() for line in file.read_text("utf-8").splitlines() if line.startswith("#"))
+    return next((comment for comment in comments if not comment.startswith("@package")), "")

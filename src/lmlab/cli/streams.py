@@ -1,0 +1,94 @@
+"""Where a command's text comes from, and where its results go."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from lmlab.api import split_lines
+from lmlab.errors import LmlabError
+
+
+@dataclass(frozen=True)
+class Input:
+    """An argument, else a file, else standard input."""
+
+    argument: str | None
+    file: Path | None
+    encoding: str | None
+    column: str | None
+
+    def __post_init__(self) -> None:
+        if self.file is not None and self.argument is not None:
+            raise LmlabError("There is both a text and --input: give only one")
+        if self.file is not None:
+            self.file.stat()  # a missing file fails now, before a model loads
+        elif self.column is not None:
+            raise LmlabError("--column picks from a table: name the file with --input")
+
+    def text(self) -> str:
+        """The argument or standard input. A terminal gives nothing, rather than wait in silence."""
+        if self.argument is not None:
+            return from_argument(self.argument)
+        from lmlab.data import decode_bytes
+
+        return "" if sys.stdin.isatty() else decode_bytes(sys.stdin.buffer.read(), "standard input", self.encoding)
+
+    def lines(self) -> list[str]:
+        if self.file is None:
+            return split_lines(self.text())
+        from lmlab.data import read_texts
+
+        return list(read_texts(self.file, unit="line", text=self.column, encoding=self.encoding))
+
+    def prompts(self) -> list[str]:
+        """An argument is one prompt, newlines and all. Other input has one on each line."""
+        return self.lines() if self.argument is None else [self.text()]
+
+    def is_at(self, path: Path) -> bool:
+        if self.file is not None:
+            return path.samefile(self.file)
+        return self.argument is None and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+
+
+def from_argument(argument: str) -> str:
+    """Python keeps the bytes that the locale can't decode as surrogates. Read those as UTF-8."""
+    try:
+        return argument.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise LmlabError(f"The argument {argument!a} is not UTF-8: give it with --input and --encoding") from None
+
+
+@contextmanager
+def results(path: Path | None, source: Input, model: str) -> Iterator[TextIO]:
+    """Standard output, or a file that appears only once it is whole."""
+    if path is None:
+        yield sys.stdout
+        sys.stdout.flush()  # so that a closed pipe or a full disk is met here, and not as Python exits
+    elif path.exists() and not path.is_file():  # a device or a pipe can't be replaced
+        with path.open("w", encoding="utf-8") as stream:
+            yield stream
+    else:
+        _check_target(path, source, model)
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(prefix=".lmlab-", dir=target.parent) as folder:
+            partial = Path(folder, target.name)
+            with partial.open("w", encoding="utf-8") as stream:
+                yield stream
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+
+
+def _check_target(path: Path, source: Input, model: str) -> None:
+    if not path.resolve().parent.is_dir():
+        raise LmlabError(f"--output {path}: there is no folder {path.parent}")
+    if path.exists() and source.is_at(path):
+        raise LmlabError(f"--output {path} would overwrite the input: choose another file")
+    if path.exists() and path.resolve().is_relative_to(Path(model).resolve()):
+        raise LmlabError(f"--output {path} would overwrite a file of {model}: choose another file")

@@ -1,0 +1,175 @@
+"""The commands that use a trained model: read the input, call the verb of the same name, print the result."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from lmlab.api import AUTO, DEFAULT_TOP, Unit, load, split_lines
+from lmlab.cli.streams import Input, from_argument, results
+from lmlab.decoding.settings import Settings
+from lmlab.errors import LmlabError
+from lmlab.evaluation.strict_json import to_json
+
+if TYPE_CHECKING:
+    from lmlab.evaluation.scoring import Score
+
+Source = Annotated[str, Argument(metavar="MODEL", help="A run folder or a bundle.")]
+Text = Annotated[str | None, Argument(help="The text. Without it, --input or standard input is read.")]
+File = Annotated[Path | None, Option("--input", metavar="FILE", help="Read this file.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as gb18030.")]
+Column = Annotated[str | None, Option(metavar="NAME", help="The column with the text, if the file is a table.")]
+Output = Annotated[Path | None, Option(metavar="FILE", help="Write the results here.")]
+Json = Annotated[bool, Option("--json", help="Give each result as a JSON object on one line.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[str, Option(metavar="NAME", help="fp32, bf16 or fp16.")]
+BatchSize = Annotated[int | None, Option(metavar="N", help="How many sequences to run at once.")]
+
+MEASURES = (
+    "logprob",
+    "log10prob",
+    "tokens",
+    "perplexity",
+    "word_perplexity",
+    "bits_per_byte",
+    "oov_rate",
+    "zero_probability_rate",
+)
+
+
+def generate(
+    source: Source,
+    prompt: Text = None,
+    max_tokens: Annotated[int, Option(metavar="N", help="The most tokens to add.")] = Settings.max_tokens,
+    temperature: Annotated[float | None, Option(metavar="T", help="Below 1 is more careful; 0 is greedy.")] = None,
+    top_k: Annotated[int | None, Option(metavar="K", help="Sample from the K likeliest tokens.")] = None,
+    top_p: Annotated[float | None, Option(metavar="P", help="Sample from the likeliest that add up to P.")] = None,
+    repetition_penalty: Annotated[
+        float, Option(metavar="R", help="Above 1 discourages tokens already in the text.")
+    ] = Settings.repetition_penalty,
+    beams: Annotated[int | None, Option(metavar="N", help="Search with N beams; do not sample.")] = None,
+    stop: Annotated[list[str] | None, Option(metavar="TEXT", help="End before this text. May be repeated.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Make sampling repeatable.")] = None,
+    file: File = None,
+    encoding: Encoding = None,
+    column: Column = None,
+    output: Output = None,
+    as_json: Json = False,
+    device: Device = AUTO,
+    precision: Precision = AUTO,
+    batch_size: BatchSize = None,
+) -> None:
+    """Continue a prompt, or each line of the input."""
+    stops = [from_argument(text) for text in stop or ()]
+    settings = asdict(Settings(max_tokens, temperature, top_k, top_p, repetition_penalty, beams, stops, seed))
+    given = Input(prompt, file, encoding, column)
+    with results(output, given, source) as out:
+        prompts = given.prompts()
+        model = load(source, device=device, precision=precision, batch_size=batch_size)
+        if len(prompts) == 1 and not as_json:
+            print(prompts[0], end="", file=out, flush=True)
+            for part in model.stream(prompts[0], **settings):
+                print(part, end="", file=out, flush=True)
+            print(file=out)
+        else:
+            for result in model.generate(prompts, **settings):
+                print(to_json(asdict(result)) if as_json else result.prompt + result.text, file=out)
+
+
+def next_tokens(
+    source: Source,
+    context: Text = None,
+    top: Annotated[int, Option(metavar="K", help="How many tokens to list.")] = DEFAULT_TOP,
+    file: File = None,
+    encoding: Encoding = None,
+    column: Column = None,
+    output: Output = None,
+    as_json: Json = False,
+    device: Device = AUTO,
+    precision: Precision = AUTO,
+    batch_size: BatchSize = None,
+) -> None:
+    """List the likeliest next tokens, with their probabilities."""
+    given = Input(context, file, encoding, column)
+    with results(output, given, source) as out:
+        contexts = given.prompts()
+        model = load(source, device=device, precision=precision, batch_size=batch_size)
+        for text, predictions in zip(contexts, model.next(contexts, top=top), strict=True):
+            for prediction in predictions:
+                row = asdict(prediction) if context is not None else {"context": text, **asdict(prediction)}
+                print(to_json(row) if as_json else "\t".join(map(_cell, row.values())), file=out)
+
+
+def score(
+    source: Source,
+    text: Text = None,
+    lines: Annotated[bool, Option("--lines", help="Score each line on its own.")] = False,
+    ids: Annotated[bool, Option("--ids", help="As --lines, where each line starts with an id to pass on.")] = False,
+    tokens: Annotated[bool, Option("--tokens", help="Also give each token's log-probability.")] = False,
+    no_bos: Annotated[bool, Option("--no-bos", help="No start token: the first token is only context.")] = False,
+    no_eos: Annotated[bool, Option("--no-eos", help="Do not score end tokens.")] = False,
+    unit: Annotated[Unit | None, Option(help="What an end token closes. By default the tokenizer's.")] = None,
+    file: File = None,
+    encoding: Encoding = None,
+    column: Column = None,
+    output: Output = None,
+    as_json: Json = False,
+    device: Device = AUTO,
+    precision: Precision = AUTO,
+    batch_size: BatchSize = None,
+) -> None:
+    """Give the log-probability and perplexity of a text."""
+    given, by_line = Input(text, file, encoding, column), lines or ids
+    options = {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
+    with results(output, given, source) as out:
+        whole = "" if file else given.text()
+        if text is None and not file and not whole:
+            raise LmlabError("There is nothing to score: give a text, --input FILE or standard input")
+        model = load(source, device=device, precision=precision, batch_size=batch_size)
+        if by_line:
+            texts = given.lines() if file else split_lines(whole)
+            names, texts = _take_ids(texts) if ids else ([None] * len(texts), texts)
+            rows = list(map(_row, model.score(texts, unit=unit or "line", **options), names))
+        elif file:
+            rows = [_row(model.score_file(file, unit=unit, column=column, encoding=encoding, **options))]
+        else:
+            rows = [_row(model.score(whole, unit=unit, **options))]
+        for row in rows:
+            print(to_json(row) if as_json else _plain(row, by_line), file=out)
+
+
+def _take_ids(lines: list[str]) -> tuple[list[str | None], list[str]]:
+    """Kaldi's layout: an id, white space, then the text, which may be empty."""
+    fields = [line.split(maxsplit=1) for line in lines]
+    if [] in fields:
+        raise LmlabError(f"Line {fields.index([]) + 1} of the input is blank, but --ids needs an id on every line")
+    return [name for name, *_ in fields], ["".join(text) for _, *text in fields]
+
+
+def _row(score: Score, name: str | None = None) -> dict[str, Any]:
+    row: dict[str, Any] = {} if name is None else {"id": name}
+    row |= {measure: getattr(score, measure) for measure in MEASURES}
+    if score.token_scores is not None:
+        row["token_scores"] = [asdict(token) for token in score.token_scores]
+    return row
+
+
+def _plain(row: dict[str, Any], one_line: bool) -> str:
+    """A line for each token, if they are listed. Then the measures: named, or as one line of columns."""
+    lines = [f"{_cell(token['token'])}\t{_cell(token['logprob'])}" for token in row.get("token_scores", ())]
+    if one_line:
+        lines.append("\t".join([*([row["id"]] if "id" in row else []), *(_cell(row[name]) for name in MEASURES)]))
+    else:
+        lines += [f"{name:<22}{_cell(row[name])}" for name in MEASURES]
+    return "\n".join(lines)
+
+
+def _cell(value: str | float) -> str:
+    """Text is quoted, so that spaces and newlines in tokens show."""
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value) if isinstance(value, int) else f"{value:.8g}"
