@@ -1,0 +1,10 @@
+# The keys that every source has.
+train: null
+val: null # null: cut from the training data; none: no such split
+test: null
+holdout: 0.05 # the share of the text that each cut split gets,
+holdout_bytes: 4000000 # up to this size
+unit: null # what an end token closes: line or document; null: the tokenizer's own
+limit: null # read only so much for training: a number of documents, or a size such as 50MB
+seed: 0 # of the splits and of the tokenizer's sample
+text: null # the column, by name or by number from 0; null: "text", or the only one that holds text

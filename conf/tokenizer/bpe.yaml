@@ -1,0 +1,4 @@
+# Byte-pair pieces, lossless for any text
+defaults: [_base, _self_]
+
+kind: bpe

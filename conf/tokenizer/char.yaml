@@ -1,0 +1,4 @@
+# One token a character
+defaults: [_base, _self_]
+
+kind: char

@@ -1,0 +1,71 @@
+"""Telling a file's format, and reading its documents."""
+
+import logging
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import get_args
+
+from lmlab.data import rows, wiki
+from lmlab.data.fragments import Fragment, by_line, each_a_record, in_units, one_record, whole
+from lmlab.data.reading import plain_suffix, read_blocks
+from lmlab.data.spec import Format
+from lmlab.errors import LmlabError
+
+log = logging.getLogger("lmlab")
+
+_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
+_TABLES = (".csv", ".tsv", ".xlsx")
+_BY_START = {
+    "mediawiki": re.compile(r"\s*(<\?xml[^>]*>\s*)?<mediawiki\b"),
+    "wikiextractor": re.compile(r"\s*<doc id="),
+    "jsonl": re.compile(r'\s*\{ *"[^"\n]*" *:'),
+}
+
+
+def open_documents(
+    path: Path, text: str | int | None, encoding: str | None, format: str | None, notes: rows.Notes
+) -> tuple[str, Iterator[Fragment]]:
+    """The format of a file, and its documents: its rows, its articles, or the whole of a plain text."""
+    suffix = plain_suffix(path)
+    if format is None and suffix in _TABLES:
+        raise LmlabError(
+            f"{path} is a {suffix} table, which lmlab does not read. "
+            "Save it as JSON Lines or Parquet, or read it as plain text with data.format=text"
+        )
+    format = format or _BY_SUFFIX.get(suffix)
+    if format == "parquet":
+        return format, each_a_record(rows.with_text(rows.parquet_texts(path, text), notes))
+    rest = read_blocks(path, encoding)
+    head = next(rest, "")
+    blocks = chain([head], rest)
+    format = format or next((name for name, start in _BY_START.items() if start.match(head)), "text")
+    lines = whole(by_line(one_record(blocks)))
+    match format:
+        case "text":
+            return format, one_record(blocks)
+        case "jsonl":
+            texts = rows.with_text(rows.jsonl_texts(lines, str(path), text, notes), notes)
+        case "mediawiki":
+            texts = wiki.dump_articles(blocks, str(path), notes)
+        case "wikiextractor":
+            texts = wiki.extracted_articles(lines, str(path), notes)
+        case _:
+            raise LmlabError(f'"{format}" is not a format. Choose from {", ".join(get_args(Format))}')
+    return format, each_a_record(texts)
+
+
+def read_texts(
+    path: Path, *, unit: str, text: str | int | None = None, encoding: str | None = None, format: str | None = None
+) -> Iterator[str]:
+    """The whole records of one file: its documents, or with unit "line" their lines."""
+    notes = rows.Notes()
+    _, documents = open_documents(path, text, encoding, format, notes)
+    yield from whole(in_units(documents, unit))
+    for note in describe_notes(str(path), notes):
+        log.info(note)
+
+
+def describe_notes(name: str, notes: rows.Notes) -> list[str]:
+    return [f"{name}: {what}: {count:,}" for what, count in notes.items() if count]

@@ -1,0 +1,81 @@
+"""Data sets on the Hugging Face hub, streamed from one fixed commit."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from lmlab.data import fragments, rows
+from lmlab.data.cache import recall, remember
+from lmlab.data.spec import DataSpec
+from lmlab.errors import LmlabError
+from lmlab.text.hub import HubUnreachable, asking_hub, dataset_commit
+
+log = logging.getLogger("lmlab")
+
+
+@dataclass(frozen=True)
+class HubSplit:
+    data: DataSpec
+    commit: str
+    split: str
+
+    @property
+    def name(self) -> str:
+        return " ".join(str(part) for part in (self.data.name, self.data.config, self.split) if part is not None)
+
+    def identity(self) -> str:
+        return f"{self.name} {self.commit}"
+
+    def read(self, notes: rows.Notes, limit: int | None) -> Iterator[fragments.Fragment]:
+        """Opens the split at once, so that a wrong name fails before anything is downloaded."""
+        dataset_commit(str(self.data.name), self.commit)  # fails in seconds, where `datasets` would keep trying
+        import datasets
+
+        datasets.logging.set_verbosity(logging.CRITICAL)
+        datasets.disable_progress_bars()
+        name, config = str(self.data.name), None if self.data.config is None else str(self.data.config)
+        with asking_hub(name, "data.name"):
+            try:
+                table = datasets.load_dataset(name, config, split=self.split, revision=self.commit, streaming=True)
+            except (ValueError, RuntimeError, FileNotFoundError) as error:
+                cause = " ".join(str(error).partition("Example of usage")[0].split()).rstrip(".")
+                raise LmlabError(
+                    f"{self.name} can't be opened: {cause}. Check data.config, data.revision and the split names"
+                ) from None
+        texts = self._texts(iter(table))
+        if self.data.rows_are_lines:
+            return fragments.one_record(text.removesuffix("\n") + "\n" for text in islice(texts, limit))
+        return fragments.each_a_record(islice(rows.with_text(texts, notes), limit))
+
+    def _texts(self, table: Iterator[dict[str, object]]) -> Iterator[str]:
+        column = None
+        with asking_hub(str(self.data.name), "data.name"):
+            for number, row in enumerate(table, 1):
+                if column is None:
+                    holds_text = {key: isinstance(value, str) for key, value in row.items()}
+                    column = rows.choose_column(holds_text, self.data.text, self.name)
+                yield rows.cell_text(row[column], column, f"{self.name}, row", number)
+
+
+def hub_sources(data: DataSpec) -> dict[str, HubSplit]:
+    commit = _commit(str(data.name), None if data.revision is None else str(data.revision))
+    return {role: HubSplit(data, commit, str(split)) for role, split in {"train": data.train, **data.given}.items()}
+
+
+def _commit(name: str, revision: str | None) -> str:
+    """What a revision stands for now or, on a machine without a network, what it stood for when last asked."""
+    if revision and re.fullmatch("[0-9a-f]{40}", revision):
+        return revision
+    question = json.dumps([name, revision])
+    try:
+        commit = dataset_commit(name, revision)
+    except HubUnreachable:
+        if not (known := recall(question)):
+            raise
+        log.info(f"The hub can't be reached: using {name} as last seen, at commit {known[:7]}")
+        return known
+    remember(question, commit)
+    return commit

@@ -1,0 +1,81 @@
+"""From a file to text: decompressing and decoding, the same way for every format.
+
+A file is UTF-8 unless its first bytes show UTF-16 or UTF-32, or an encoding is named. Older code pages are never
+guessed, since most bytes are valid in several of them and a wrong guess raises no error.
+"""
+
+import codecs
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from lmlab.errors import LmlabError
+
+BLOCK = 1 << 20  # bytes
+_NAME_ENCODING = "save it as UTF-8, or name its encoding, as in data.encoding=gb18030 (Chinese) or cp1252 (Western)"
+
+
+def plain_suffix(path: Path) -> str:
+    """The extension under any compression: .jsonl for a.JSONL.gz."""
+    from smart_open.compression import get_supported_extensions
+
+    return (Path(path.stem) if path.suffix.lower() in get_supported_extensions() else path).suffix.lower()
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    from smart_open.compression import compression_wrapper
+
+    try:
+        with path.open("rb") as file, compression_wrapper(file, "rb", filename=path.name) as plain:
+            yield plain
+    except LmlabError:
+        raise
+    except Exception as error:  # Each decompressor has errors of its own.
+        if isinstance(error, OSError) and error.filename:
+            raise LmlabError(f"{path} can't be read: {error.strerror}. Check the path") from None
+        raise LmlabError(f"{path} is damaged, or not what its extension says ({error}). Get it again") from None
+
+
+def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+    """The text of a file in blocks of bounded size, without a byte-order mark and with CRLF as LF."""
+    with open_bytes(path) as file:
+        yield from _decode(iter(partial(file.read, BLOCK), b""), str(path), encoding)
+
+
+def decode_bytes(raw: bytes, name: str, encoding: str | None = None) -> str:
+    """Read bytes, such as standard input, as a file's would be. `name` stands for them in messages."""
+    return "".join(_decode([raw], name, encoding))
+
+
+def _decode(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    blocks = iter(blocks)
+    head = next(blocks, b"")
+    codec = encoding or json.detect_encoding(head)
+    try:
+        "".encode(codec)  # Unlike a look-up, this refuses codecs that are not for text.
+    except LookupError:
+        raise LmlabError(f'"{codec}" is not an encoding. Use a name such as utf-8, gb18030 or cp1252') from None
+    decoder = codecs.getincrementaldecoder(codec)()
+    line, held = 1, ""
+    for index, block in enumerate(chain([head], blocks, [b""])):
+        try:
+            text = held + decoder.decode(block, final=not block)
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].count(b"\n")
+            label = codec.removesuffix("-sig").upper()
+            raise LmlabError(f"{name}, line {line}: not {label} text. Unless it is binary, {_NAME_ENCODING}") from None
+        if index == 0:
+            text = text.removeprefix("\ufeff")
+            if "\0" in text[:8000] and encoding is None:
+                raise LmlabError(f"{name} holds NUL bytes, so it seems binary. If it is text, set data.encoding=utf-8")
+        held = "\r" if block and text.endswith("\r") else ""
+        text = text.removesuffix(held).replace("\r\n", "\n")
+        line += text.count("\n")
+        if text:
+            yield text

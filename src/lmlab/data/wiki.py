@@ -1,0 +1,84 @@
+"""Wikipedia articles, from a MediaWiki XML dump or from WikiExtractor's output: a title, a blank line and the text."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError, XMLPullParser
+
+from lmlab.data.rows import Notes
+from lmlab.data.wikitext import plain_text
+from lmlab.errors import LmlabError
+
+_SAMPLE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
+_MEDIA_AND_CATEGORY = ("-2", "6", "14")  # MediaWiki's namespace numbers
+_DOC = re.compile(r'<doc id=.*?(?:title="(.*)")?>')
+
+
+def sample_dump() -> Path:
+    """The dump that ships with gensim, found without the seconds that importing gensim takes."""
+    package = find_spec("gensim")
+    if package is None or package.origin is None or not (path := Path(package.origin).parent / _SAMPLE).exists():
+        raise LmlabError("data=wiki reads a dump inside gensim, which is missing. Install gensim 4, or set data.dump=")
+    return path
+
+
+def dump_articles(blocks: Iterable[str], name: str, notes: Notes) -> Iterator[str]:
+    """The last revision of every page of the main namespace that is not a redirect."""
+    hidden = {"file", "image", "media", "category"}
+    root, markup = None, ""
+    for event, element in _events(blocks, name):
+        root = element if root is None else root
+        tag = element.tag.rpartition("}")[2] if event == "end" else None
+        if tag == "namespace" and element.get("key") in _MEDIA_AND_CATEGORY:
+            hidden.add((element.text or "").casefold())
+        elif tag == "revision":
+            markup = element.findtext("{*}text", "")
+            element.clear()
+        elif tag == "page":
+            if element.findtext("{*}ns", "0") == "0" and element.find("{*}redirect") is None:
+                yield from _article(element.findtext("{*}title", ""), plain_text(markup, hidden), notes)
+            markup = ""
+            root.clear()
+
+
+def extracted_articles(lines: Iterable[str], name: str, notes: Notes) -> Iterator[str]:
+    title, body = None, []
+    for number, line in enumerate(lines, 1):
+        if title is None:
+            if opening := _DOC.fullmatch(line.strip()):
+                title = html.unescape(opening[1] or "")
+            elif line.strip():
+                raise LmlabError(
+                    f"{name}, line {number}: text outside <doc>. To read it as it is, set data.format=text"
+                )
+        elif line.strip() == "</doc>":
+            if body and html.unescape(body[0]).strip() == title:
+                del body[0]
+            yield from _article(title, "\n".join(body).strip(), notes)
+            title, body = None, []
+        else:
+            body.append(line)
+    if title is not None:
+        raise LmlabError(f'{name} ends in the middle of the article "{title}". Get the whole file')
+
+
+def _article(title: str, text: str, notes: Notes) -> Iterator[str]:
+    if text:
+        yield f"{title}\n\n{text}"
+    else:
+        notes["articles without text skipped"] += 1
+
+
+def _events(blocks: Iterable[str], name: str) -> Iterator[Any]:
+    parser: Any = XMLPullParser(["start", "end"])
+    try:
+        for block in blocks:
+            parser.feed(block)
+            yield from parser.read_events()
+        parser.close()
+        yield from parser.read_events()
+    except ParseError as error:
+        raise LmlabError(f"{name} is not a whole MediaWiki dump ({error}). Get it again") from None

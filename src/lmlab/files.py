@@ -1,0 +1,34 @@
+"""Where the cache is, and how a folder is written so that it is either whole or absent."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("LMLAB_CACHE") or platformdirs.user_cache_dir("lmlab")).expanduser().absolute()
+
+
+@contextmanager
+def publish(folder: Path) -> Iterator[Path]:
+    """Give an empty folder to fill, which replaces `folder` if the block ends well. One writer at a time."""
+    draft, old = (folder.with_name(f".{folder.name}.{state}") for state in ("draft", "old"))
+    for left_by_a_kill in (draft, old):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        for path in draft.rglob("*"):
+            if path.is_file():
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())
+        if folder.exists():
+            folder.rename(old)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(old, ignore_errors=True)

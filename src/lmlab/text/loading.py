@@ -1,0 +1,50 @@
+"""Opening a tokenizer that exists: ours, from a folder, a bundle or a run, or a Hugging Face model's."""
+
+import json
+from pathlib import Path
+
+from lmlab.errors import LmlabError
+from lmlab.interfaces import Specials
+from lmlab.text import hub, pretrained, subword
+from lmlab.text.base import SETTINGS_FILE, ChunkedTokenizer
+from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
+
+
+def load_tokenizer(folder: Path) -> ChunkedTokenizer:
+    """The tokenizer that `save` wrote to `folder`, or that of a Hugging Face model folder."""
+    try:
+        if not (folder / SETTINGS_FILE).exists() and (folder / pretrained.MODEL_FILE).exists():
+            return pretrained.PretrainedTokenizer.from_folder(folder)
+        settings = json.loads((folder / SETTINGS_FILE).read_bytes())
+        match settings["kind"]:
+            case "char":
+                return CharTokenizer(settings["entries"])
+            case "word":
+                return WordTokenizer(settings["entries"])
+            case "pretrained":
+                model = (folder / pretrained.MODEL_FILE).read_bytes()
+                return pretrained.PretrainedTokenizer(model, Specials(**settings["specials"]))
+            case "bpe" | "unigram" as kind:
+                tokenizer = subword.SubwordTokenizer(kind, (folder / subword.MODEL_FILE).read_bytes())
+                if tokenizer.size != settings["size"]:
+                    raise ValueError("pieces are missing")
+                return tokenizer
+            case kind:
+                raise LmlabError(f'The tokenizer in {folder} is of an unknown kind, "{kind}". Upgrade lmlab')
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise LmlabError(f"The tokenizer in {folder} is missing or damaged ({error}). Copy it again") from None
+
+
+def find_tokenizer(source: str) -> ChunkedTokenizer:
+    """The tokenizer of a run, a bundle, a Hugging Face folder or a hub id."""
+    path = Path(source).expanduser()
+    for folder in (path / "model" / "tokenizer", path / "tokenizer", path):
+        if (folder / SETTINGS_FILE).is_file() or (folder / pretrained.MODEL_FILE).is_file():
+            return load_tokenizer(folder)
+    if path.exists() or not (model := hub.model_file(source, pretrained.MODEL_FILE, "tokenizer.source")):
+        raise LmlabError(
+            f"tokenizer.source: {source} holds no tokenizer. "
+            f"Give a finished run, a bundle, or a Hugging Face model that has a {pretrained.MODEL_FILE}"
+        )
+    hub.model_file(source, pretrained.CONFIG_FILE, "tokenizer.source")
+    return load_tokenizer(model.parent)
