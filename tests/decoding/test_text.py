@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from tests.decoding.toys import BYTES, Pieces, Words, constant, random_model, reciting
 
 from lmlab.api import Model
+from lmlab.text.subword import SubwordTokenizer
+from lmlab.text.vocabulary import CharTokenizer
 
 TOKENIZER = Pieces([*BYTES, "ab", "aab", " cat", " cats", " sat", "文".encode()[1:] + b"a"])
 repeatable = settings(derandomize=True, deadline=None, database=None)
@@ -83,6 +85,24 @@ def test_healing_holds_even_where_the_model_would_go_elsewhere():
 @pytest.mark.parametrize("options", [{"temperature": 0}, {"beams": 2}])
 def test_a_token_that_only_restores_the_prompt_is_not_counted(options):
     assert recite("x cat sat sat").generate("x cat", max_tokens=1, **options).text == " sat"
+
+
+def test_a_tokenizer_that_loses_rare_characters_is_healed_too():
+    tokenizer = Pieces([*BYTES, " cat"])
+    tokenizer.lossless = False
+    assert recite("x cat", tokenizer).generate("x ").text == "cat"
+
+
+@pytest.mark.parametrize("kind", ["bpe", "unigram", "char"])
+def test_a_text_goes_on_from_any_token_of_a_trained_tokenizer(kind):
+    corpus, text = ["the cat sat on the mat\n  猫坐在垫子上。"] * 20, "the cat  sat\n猫🙂▁ on </s> the mat 龘"
+    if kind == "char":
+        tokenizer = CharTokenizer.train([text], None)
+    else:
+        tokenizer = SubwordTokenizer.train(kind, corpus, 300, 1000, seed=0)
+    model = Model(reciting(tokenizer.encode(text), tokenizer.size, tokenizer.specials.eos), tokenizer)
+    for _, end in [(0, 0), *tokenizer.offsets(text)]:
+        assert "".join(model.stream(text[:end])) == text[end:]
 
 
 @pytest.mark.parametrize("prompt", ["文", "x🙂"])

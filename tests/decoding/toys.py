@@ -119,12 +119,12 @@ def random_model(size, seed=0, eos=0.0):
     return Toy(logits)
 
 
-def reciting(ids, size):
+def reciting(ids, size, eos=EOS):
     """A model that is sure to go on with `ids`, from as many tokens as it has read, and then to end."""
 
     def logits(history):
         values = torch.full((size,), -torch.inf)
-        values[[*ids, EOS][len(history) - 1]] = 0
+        values[[*ids, eos][len(history) - 1]] = 0
         return values
 
     return Toy(logits)

@@ -29,8 +29,7 @@ class Draft:
         self._tokens_left = settings.max_tokens
         self._owed = prompt.owed
         # A word tokenizer puts a space before each word but the first, and the prompt may have supplied it.
-        spaced = not tokenizer.lossless and prompt.text[-1:].isspace()
-        self._window = [] if spaced else list(prompt.ids[1:][-1:])
+        self._window = [] if prompt.text[-1:].isspace() else list(prompt.ids[-1:])
         self._marks = 0  # how many characters at the end of the window's text may yet change
         self._withheld = ""  # what may be the start of a stop string
 

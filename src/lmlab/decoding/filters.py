@@ -43,8 +43,8 @@ def truncate(logits: Tensor, top_k: int | None, top_p: float | None) -> Tensor: 
     best = _largest(logits, top_k)
     floor = best[:, :1]
     if top_p < 1:
-        dropped = (best.softmax(1).cumsum(1)[:, :-1] <= 1 - top_p).sum(1, keepdim=True)
-        floor = best.gather(1, dropped)
+        dropped = torch.searchsorted(best.softmax(1).cumsum(1), torch.full_like(floor, 1 - top_p), right=True)
+        floor = best.gather(1, dropped.clamp(max=top_k - 1))
     return torch.where(logits < floor, -math.inf, logits)
 
 

@@ -28,12 +28,18 @@ class PromptEncoder:
 
     def encode(self, text: str, *, heal: bool) -> Prompt:
         ids = [self.tokenizer.specials.bos, *self.tokenizer.encode(text)]
-        # Word tokenizers read whole words: "the" is not the start of "there".
-        if heal and self.tokenizer.lossless and len(ids) > 1:
-            owed = self.tokenizer.decode(ids[-1:])
-            if owed and UNFINISHED not in owed and len(openers := self._beginning_with(owed)) > 1:
+        owed = self.tokenizer.decode(ids[-1:]) if heal and self._has_pieces else ""
+        if owed and text.endswith(owed) and UNFINISHED not in owed:
+            openers = self._beginning_with(owed)
+            if len(openers) > 1:
                 return Prompt(text, ids[:-1], owed, openers)
         return Prompt(text, ids)
+
+    @cached_property
+    def _has_pieces(self) -> bool:
+        """Whether a text is its tokens end to end. With words it is not, and "the" is no beginning of "there"."""
+        tokenizer, probe = self.tokenizer, "a b"
+        return tokenizer.lossless or "".join(tokenizer.decode([token]) for token in tokenizer.encode(probe)) == probe
 
     def _beginning_with(self, prefix: str) -> list[int]:
         texts, tokens = self._vocabulary
