@@ -44,7 +44,8 @@ def load(source: str | Path, *, device: str = AUTO, precision: str = AUTO, batch
 
     if batch_size is not None and batch_size < 1:
         raise LmlabError(f"batch-size is {batch_size}, but must be at least 1")
-    return Model(*open_model(source, device, precision, batch_size), batch_size)
+    language_model, tokenizer = open_model(source, device, precision, batch_size)
+    return Model(language_model, tokenizer, batch_size)
 
 
 class Model:
@@ -107,13 +108,19 @@ class Model:
         unit: Unit | None = None,
         column: str | None = None,
         encoding: str | None = None,
+        format: str | None = None,
         **options: bool,
     ) -> Score:
         """Score a file as a run scores its test split: all records in one sequence. Takes the options of `score`."""
         from lmlab.data import read_texts
 
         scorer = self._scorer(unit, options)
-        return scorer.score([read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding)])[0]
+        [score] = scorer.score(
+            [read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format)]
+        )
+        if not score.bytes:
+            raise LmlabError(f"{path} holds no text to score. Check that it is the right file")
+        return score
 
     def _scorer(self, unit: Unit | None, options: dict[str, bool]) -> Scorer:
         from lmlab.evaluation.scoring import Scorer

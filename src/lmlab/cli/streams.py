@@ -1,5 +1,6 @@
 """Where a command's text comes from, and where its results go."""
 
+import logging
 import os
 import shutil
 import sys
@@ -7,11 +8,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TextIO
+from typing import Self, TextIO
 
 from lmlab.api import split_lines
 from lmlab.errors import LmlabError
+
+log = logging.getLogger("lmlab")
+
+FLAGS = {"data.encoding=": "--encoding=", "data.text=": "--column=", "data.format=": "--format="}
 
 
 @dataclass(frozen=True)
@@ -22,15 +28,28 @@ class Input:
     file: Path | None
     encoding: str | None
     column: str | None
+    format: str | None
 
     def __post_init__(self) -> None:
         if self.file is not None and self.argument is not None:
             raise LmlabError("There is both a text and --input: give only one")
         if self.file is not None:
             self.file.stat()  # a missing file fails now, before a model loads
-        elif self.column is not None:
-            raise LmlabError("--column picks from a table: name the file with --input")
+        elif self.column or self.format:
+            raise LmlabError("--column and --format describe a file: name it with --input")
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """The readers name the way out by training's keys. Here it is a flag."""
+        if isinstance(error, LmlabError):
+            message = str(error)
+            for key, flag in FLAGS.items():
+                message = message.replace(key, flag)
+            error.args = (message,)
+
+    @cached_property
     def text(self) -> str:
         """The argument or standard input. A terminal gives nothing, rather than wait in silence."""
         if self.argument is not None:
@@ -39,16 +58,24 @@ class Input:
 
         return "" if sys.stdin.isatty() else decode_bytes(sys.stdin.buffer.read(), "standard input", self.encoding)
 
-    def lines(self) -> list[str]:
+    def items(self) -> list[str]:
+        """The texts that get a result each: the lines of plain text, or the rows of a table."""
         if self.file is None:
-            return split_lines(self.text())
-        from lmlab.data import read_texts
+            return split_lines(self.text)
+        from lmlab.data import formats, fragments, rows
 
-        return list(read_texts(self.file, unit="line", text=self.column, encoding=self.encoding))
+        notes = rows.Notes()
+        format, documents = formats.open_documents(self.file, self.column, self.encoding, self.format, notes)
+        items = list(fragments.whole(fragments.by_line(documents) if format == "text" else documents))
+        for note in formats.describe_notes(str(self.file), notes):
+            log.info(note)
+        if not items:
+            raise LmlabError(f"{self.file} holds no text. Check that it is the right file")
+        return items
 
     def prompts(self) -> list[str]:
-        """An argument is one prompt, newlines and all. Other input has one on each line."""
-        return self.lines() if self.argument is None else [self.text()]
+        """An argument is one prompt, newlines and all."""
+        return self.items() if self.argument is None else [self.text]
 
     def is_at(self, path: Path) -> bool:
         if self.file is not None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from lmlab.api import AUTO, DEFAULT_TOP, Unit, load, split_lines
+from lmlab.api import AUTO, DEFAULT_TOP, Unit, load
 from lmlab.cli.streams import Input, from_argument, results
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
@@ -23,6 +23,7 @@ Text = Annotated[str | None, Argument(help="The text. Without it, --input or sta
 File = Annotated[Path | None, Option("--input", metavar="FILE", help="Read this file.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as gb18030.")]
 Column = Annotated[str | None, Option(metavar="NAME", help="The column with the text, if the file is a table.")]
+Format = Annotated[str | None, Option(metavar="NAME", help="The file's format, such as text or jsonl.")]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write the results here.")]
 Json = Annotated[bool, Option("--json", help="Give each result as a JSON object on one line.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
@@ -57,6 +58,7 @@ def generate(
     file: File = None,
     encoding: Encoding = None,
     column: Column = None,
+    format: Format = None,
     output: Output = None,
     as_json: Json = False,
     device: Device = AUTO,
@@ -66,8 +68,7 @@ def generate(
     """Continue a prompt, or each line of the input."""
     stops = [from_argument(text) for text in stop or ()]
     settings = asdict(Settings(max_tokens, temperature, top_k, top_p, repetition_penalty, beams, stops, seed))
-    given = Input(prompt, file, encoding, column)
-    with results(output, given, source) as out:
+    with Input(prompt, file, encoding, column, format) as given, results(output, given, source) as out:
         prompts = given.prompts()
         model = load(source, device=device, precision=precision, batch_size=batch_size)
         if len(prompts) == 1 and not as_json:
@@ -87,6 +88,7 @@ def next_tokens(
     file: File = None,
     encoding: Encoding = None,
     column: Column = None,
+    format: Format = None,
     output: Output = None,
     as_json: Json = False,
     device: Device = AUTO,
@@ -94,8 +96,7 @@ def next_tokens(
     batch_size: BatchSize = None,
 ) -> None:
     """List the likeliest next tokens, with their probabilities."""
-    given = Input(context, file, encoding, column)
-    with results(output, given, source) as out:
+    with Input(context, file, encoding, column, format) as given, results(output, given, source) as out:
         contexts = given.prompts()
         model = load(source, device=device, precision=precision, batch_size=batch_size)
         for text, predictions in zip(contexts, model.next(contexts, top=top), strict=True):
@@ -107,7 +108,7 @@ def next_tokens(
 def score(
     source: Source,
     text: Text = None,
-    lines: Annotated[bool, Option("--lines", help="Score each line on its own.")] = False,
+    lines: Annotated[bool, Option("--lines", help="Score each line, or row of a table, on its own.")] = False,
     ids: Annotated[bool, Option("--ids", help="As --lines, where each line starts with an id to pass on.")] = False,
     tokens: Annotated[bool, Option("--tokens", help="Also give each token's log-probability.")] = False,
     no_bos: Annotated[bool, Option("--no-bos", help="No start token: the first token is only context.")] = False,
@@ -116,6 +117,7 @@ def score(
     file: File = None,
     encoding: Encoding = None,
     column: Column = None,
+    format: Format = None,
     output: Output = None,
     as_json: Json = False,
     device: Device = AUTO,
@@ -123,21 +125,20 @@ def score(
     batch_size: BatchSize = None,
 ) -> None:
     """Give the log-probability and perplexity of a text."""
-    given, by_line = Input(text, file, encoding, column), lines or ids
+    by_line = lines or ids
     options = {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
-    with results(output, given, source) as out:
-        whole = "" if file else given.text()
-        if text is None and not file and not whole:
+    with Input(text, file, encoding, column, format) as given, results(output, given, source) as out:
+        if text is None and file is None and not given.text:
             raise LmlabError("There is nothing to score: give a text, --input FILE or standard input")
         model = load(source, device=device, precision=precision, batch_size=batch_size)
         if by_line:
-            texts = given.lines() if file else split_lines(whole)
+            texts = given.items()
             names, texts = _take_ids(texts) if ids else ([None] * len(texts), texts)
             rows = list(map(_row, model.score(texts, unit=unit or "line", **options), names))
         elif file:
-            rows = [_row(model.score_file(file, unit=unit, column=column, encoding=encoding, **options))]
+            rows = [_row(model.score_file(file, unit=unit, column=column, encoding=encoding, format=format, **options))]
         else:
-            rows = [_row(model.score(whole, unit=unit, **options))]
+            rows = [_row(model.score(given.text, unit=unit, **options))]
         for row in rows:
             print(to_json(row) if as_json else _plain(row, by_line), file=out)
 
