@@ -30,7 +30,6 @@ class HubSplit:
         return f"{self.name} {self.commit}"
 
     def read(self, notes: rows.Notes, limit: int | None) -> Iterator[fragments.Fragment]:
-        """Opens the split at once, so that a wrong name fails before anything is downloaded."""
         dataset_commit(str(self.data.name), self.commit)  # fails in seconds, where `datasets` would keep trying
         import datasets
 
@@ -39,7 +38,10 @@ class HubSplit:
         name, config = str(self.data.name), None if self.data.config is None else str(self.data.config)
         with asking_hub(name, "data.name"):
             try:
-                table = datasets.load_dataset(name, config, split=self.split, revision=self.commit, streaming=True)
+                # The prefix keeps a local folder of the same name from being read instead.
+                table = datasets.load_dataset(
+                    f"hf://datasets/{name}", config, split=self.split, revision=self.commit, streaming=True
+                )
             except (ValueError, RuntimeError, FileNotFoundError) as error:
                 cause = " ".join(str(error).partition("Example of usage")[0].split()).rstrip(".")
                 raise LmlabError(

@@ -26,6 +26,10 @@ def plain_suffix(path: Path) -> str:
     return (Path(path.stem) if path.suffix.lower() in get_supported_extensions() else path).suffix.lower()
 
 
+def unreadable(error: OSError) -> LmlabError:
+    return LmlabError(f"{error.filename} can't be read: {error.strerror}. Check the path and its permissions")
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     from smart_open.compression import compression_wrapper
@@ -37,7 +41,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise
     except Exception as error:  # Each decompressor has errors of its own.
         if isinstance(error, OSError) and error.filename:
-            raise LmlabError(f"{path} can't be read: {error.strerror}. Check the path") from None
+            raise unreadable(error) from None
         raise LmlabError(f"{path} is damaged, or not what its extension says ({error}). Get it again") from None
 
 

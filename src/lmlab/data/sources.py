@@ -16,6 +16,7 @@ from lmlab.data.cache import recall, remember
 from lmlab.data.formats import open_documents
 from lmlab.data.fragments import Fragment
 from lmlab.data.hub import hub_sources
+from lmlab.data.reading import unreadable
 from lmlab.data.rows import Notes
 from lmlab.data.spec import DataSpec, Place
 from lmlab.errors import LmlabError
@@ -79,7 +80,7 @@ class Files:
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest() + os.fsencode("".join(path.suffixes)))
         except OSError as error:
-            raise LmlabError(f"{error.filename} can't be read: {error.strerror}. Fix it or leave it out") from None
+            raise unreadable(error) from None
         if memorable:
             remember(question, digest.hexdigest())
         return digest.hexdigest()
@@ -111,10 +112,16 @@ def _files(place: Place, key: str, data: DataSpec) -> Files:
 def _expand(pattern: str, key: str) -> list[Path]:
     """The files of a file, folder or glob, in an order that is the same on every system."""
     full = os.path.expanduser(pattern)  # noqa: PTH111 (Path would read "" as the current folder)
-    matches = [full] if os.path.lexists(full) else glob.glob(full, recursive=True)  # noqa: PTH207 (may be absolute)
+    if os.path.lexists(full):
+        matches = [full]
+    else:
+        matches = [match for match in glob.glob(full, recursive=True) if _is_content(Path(match))]  # noqa: PTH207
     if not matches:
         raise LmlabError(f'{key}: "{pattern}" does not exist in {Path.cwd()}. Give a file, a folder or a glob')
-    paths = {path for match in matches for path in _walk(Path(match))}
+    try:
+        paths = {path for match in matches for path in _walk(Path(match))}
+    except OSError as error:
+        raise unreadable(error) from None
     if not paths:
         raise LmlabError(f"{key}: {pattern} holds no files. Give a file, a folder or a glob")
     return sorted(paths, key=lambda path: path.parts)
@@ -127,5 +134,10 @@ def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         yield path
     elif (real := path.resolve()) not in above:  # A link may lead back up.
         for child in path.iterdir():
-            if not child.name.startswith((".", "~$")) and child.name.lower() not in _SYSTEM_FILES:
+            if _is_content(child):
                 yield from _walk(child, above | {real})
+
+
+def _is_content(path: Path) -> bool:
+    """False for what systems and editors leave in folders."""
+    return not path.name.startswith((".", "~$")) and path.name.lower() not in _SYSTEM_FILES

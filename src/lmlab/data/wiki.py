@@ -45,7 +45,8 @@ def dump_articles(blocks: Iterable[str], name: str, notes: Notes) -> Iterator[st
 
 
 def extracted_articles(lines: Iterable[str], name: str, notes: Notes) -> Iterator[str]:
-    title, body = None, []
+    title = None
+    body: list[str] = []
     for number, line in enumerate(lines, 1):
         if title is None:
             if opening := _DOC.fullmatch(line.strip()):

@@ -78,7 +78,7 @@ class PretrainedTokenizer(ChunkedTokenizer):
 
     def piece(self, token: int) -> str:
         text = self._decode([int(token)])
-        return text if text and "\ufffd" not in text else self._backend.id_to_token(int(token))
+        return text if text and "\ufffd" not in text else self._backend.id_to_token(int(token)) or ""
 
     def _encode(self, chunk: str) -> Any:
         return self._backend.encode(chunk, add_special_tokens=False)

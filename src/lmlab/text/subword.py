@@ -8,7 +8,7 @@ import io
 import logging
 import math
 import random
-from collections import Counter
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
@@ -19,6 +19,7 @@ import sentencepiece
 
 from lmlab.errors import LmlabError
 from lmlab.text.base import SPECIAL_NAMES, SPECIALS, ChunkedTokenizer, Ids
+from lmlab.text.measures import count_characters
 
 log = logging.getLogger("lmlab")
 
@@ -26,7 +27,8 @@ MODEL_FILE = "sentencepiece.model"
 SAMPLE_BYTES = {"bpe": 16_000_000, "unigram": 4_000_000}
 _SPACE = "\u2581"
 _FIXED = len(SPECIAL_NAMES) + 256  # special tokens and bytes
-_COVERAGE = 0.9995  # of the characters in the sample; the rest are left to bytes
+# Shares of the sample's characters: those that the default size makes room for, and those that get pieces if they fit.
+_COVERAGES = (0.995, 0.9995)
 
 
 class SubwordTokenizer(ChunkedTokenizer):
@@ -49,16 +51,17 @@ class SubwordTokenizer(ChunkedTokenizer):
             )
         draw = random.Random(seed).random
         sample = [text for text in texts if draw() * total_bytes < SAMPLE_BYTES[kind]]
-        characters, common = _rank_characters(sample)
+        characters, (common, useful) = _rank_characters(sample)
         wanted = size or default_size(total_bytes, common)
         # The trainer gives every character a piece, so hide the rare ones behind a tab, which no piece spans.
-        rare = [*characters[min(common, (wanted - _FIXED) * 3 // 4) :], _SPACE, "\u2585"]
-        hidden = dict.fromkeys(map(ord, rare), "\t")
+        # It would skip a text with U+2585, its own mark for them.
+        rare = [*characters[min(useful, (wanted - _FIXED) * 3 // 4) :], _SPACE, "\u2585"]
+        hidden = re.compile(f"[{re.escape(''.join(rare))}]")
         model = io.BytesIO()
         sentencepiece.set_random_generator_seed(0)
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=(text.translate(hidden) for text in sample),
+                sentence_iterator=(hidden.sub("\t", text) for text in sample),
                 model_writer=model,
                 model_type=kind,
                 vocab_size=wanted,
@@ -125,13 +128,9 @@ def default_size(total_bytes: int, alphabet: int) -> int:
     return max(min(by_corpus, 32768), by_alphabet)
 
 
-def _rank_characters(sample: list[str]) -> tuple[list[str], int]:
-    """The characters from most to least frequent, and how many of them reach the coverage."""
-    counts: Counter[str] = Counter()
-    for start in range(0, len(sample), 256):
-        points = np.frombuffer("".join(sample[start : start + 256]).encode("utf-32-le"), np.uint32)
-        values, frequencies = np.unique(points, return_counts=True)
-        counts.update(dict(zip(map(chr, values.tolist()), frequencies.tolist(), strict=True)))
+def _rank_characters(sample: list[str]) -> tuple[list[str], list[int]]:
+    """The characters from most to least frequent, and how many of them reach each coverage."""
+    counts = count_characters(sample)
     ranked = sorted(counts, key=lambda character: (-counts[character], character))
     covered = np.cumsum([counts[character] for character in ranked])
-    return ranked, int(np.searchsorted(covered, _COVERAGE * counts.total())) + 1
+    return ranked, [int(np.searchsorted(covered, share * counts.total())) + 1 for share in _COVERAGES]

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmlab.errors import LmlabError
 from lmlab.text.base import SPECIAL_NAMES, ChunkedTokenizer, Ids
-from lmlab.text.measures import count_words
+from lmlab.text.measures import count_characters, count_words
 
 
 class ListTokenizer(ChunkedTokenizer):
@@ -53,10 +53,7 @@ class CharTokenizer(ListTokenizer):
 
     @classmethod
     def train(cls, texts: Iterable[str], size: int | None) -> Self:
-        counts: Counter[str] = Counter()
-        for text in texts:
-            counts.update(text)
-        return cls.from_counts(counts, size)
+        return cls.from_counts(count_characters(texts), size)
 
     def encode_chunks(self, chunks: list[str]) -> list[Ids]:
         return [self._look_up(chunk) for chunk in chunks]

@@ -1,0 +1,143 @@
+"""data=hub through the real clients, against a small imitation of the hub on loopback."""
+
+import hashlib
+import io
+import json
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import datasets
+import huggingface_hub
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from lmlab.errors import LmlabError
+
+STORIES = [f"Story number {number}." for number in range(100)]
+
+
+def parquet(texts):
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"id": range(len(texts)), "text": texts}), buffer)
+    return buffer.getvalue()
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Serves `server.files` as the one data set `server.name`."""
+
+    def do_GET(self):
+        files, path = self.server.files, unquote(urlsplit(self.path).path)
+        self.commit = hashlib.sha1(b"".join(files.values())).hexdigest()
+        entries = [{"type": "file", "path": name, "size": len(files[name]), "oid": "0" * 40} for name in files]
+        route = re.fullmatch(rf"(?:/api)?/datasets/{self.server.name}(?:/([\w-]+)/([^/]+)/?(.*))?", path)
+        if not route:
+            return self.reply(404, code="RepoNotFound")
+        action, revision, name = route.groups()
+        if revision not in (None, "main", self.commit):
+            return self.reply(404, code="RevisionNotFound")
+        if action in (None, "revision"):
+            return self.reply(200, json.dumps({"id": self.server.name, "sha": self.commit}).encode())
+        if action == "tree" and not name:
+            return self.reply(200, json.dumps(entries).encode())
+        if action == "paths-info":
+            asked = unquote(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            return self.reply(200, json.dumps([entry for entry in entries if entry["path"] in asked]).encode())
+        if action != "resolve" or name not in files:
+            return self.reply(404, code="EntryNotFound")
+        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            return self.reply(206, files[name][int(span[1]) : int(span[2]) + 1])
+        return self.reply(200, files[name])
+
+    do_HEAD = do_POST = do_GET
+
+    def reply(self, status, body=b"", code=""):
+        self.send_response(status)
+        headers = {"Content-Length": len(body), "X-Error-Code": code, "X-Repo-Commit": self.commit, "ETag": '"1"'}
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.name = "someone/stories"
+    server.files = {
+        "train.parquet": parquet([*STORIES, ""]),
+        "validation.parquet": parquet(["Story\n", "", "number\n"]),
+    }
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    # The clients read HF_ENDPOINT when they are imported, so set what they derive from it.
+    url, constants = f"http://127.0.0.1:{server.server_port}", huggingface_hub.constants
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(datasets.config, "HF_ENDPOINT", url)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    server.stop = lambda: (server.shutdown(), server.server_close())
+    yield server
+    server.stop()
+
+
+def test_a_data_set_is_read_quietly_and_split(hub, corpus, records, said, capfd):
+    train, val, test = records(corpus("hub", "bpe", name=hub.name))
+    assert val and test and sorted(train + val + test) == sorted(STORIES)
+    assert "rows without text skipped: 1" in said.text
+    assert {record.name for record in said.records} == {"lmlab"} and capfd.readouterr() == ("", "")
+
+
+def test_named_splits_a_limit_and_rows_that_are_lines(hub, corpus, records):
+    made = corpus("hub", name=hub.name, val="validation", test="none", limit=2, rows_are_lines=True)
+    assert records(made) == [["Story number 0.\nStory number 1.\n"], ["Story\n\nnumber\n"], []]
+
+
+def test_a_new_commit_is_read_again_and_the_last_one_serves_offline(hub, corpus, records, said):
+    first = corpus("hub", name=hub.name)
+    hub.files["train.parquet"] = parquet(STORIES[:50])
+    second = corpus("hub", name=hub.name)
+    assert sum(map(len, records(second))) == 50
+    hub.stop()
+    assert corpus("hub", name=hub.name).fingerprint == second.fingerprint != first.fingerprint
+    assert "as last seen" in said.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"name": "someone/else"}, "someone/else was not found"),
+        ({"name": "not a name"}, "was not found"),
+        ({"revision": "v9"}, "no such revision"),
+        ({"config": "large"}, "large.*default"),
+        ({"val": "dev"}, "dev.*validation"),
+        ({"text": "body"}, 'Its columns are "id", "text"'),
+        ({"pieces": {"source": "someone/model"}}, "tokenizer.source: someone/model was not found"),
+    ],
+)
+def test_a_wrong_name_is_explained(hub, corpus, own_cache, keys, message):
+    with pytest.raises(LmlabError, match=message):
+        corpus("hub", **{"name": hub.name} | keys)
+    assert not list(own_cache.glob("corpora/*"))
+
+
+@pytest.mark.parametrize(
+    "keys", [{"data": "tinystories"}, {"data": "hub", "name": "a/b"}, {"data": "wiki", "pieces": {"source": "a/b"}}]
+)
+def test_an_unreachable_hub_fails_within_seconds(hub, corpus, own_cache, keys):
+    hub.stop()
+    start = time.monotonic()
+    with pytest.raises(LmlabError, match="HF_ENDPOINT"):
+        corpus(**keys)
+    assert time.monotonic() - start < 8 and not list(own_cache.glob("corpora/*"))
