@@ -54,7 +54,11 @@ def test_zstandard_is_read(tmp_path):
     assert read(tmp_path / "a.zst", pyarrow.compress(TEXT.encode(), "zstd", asbytes=True)) == [TEXT]
 
 
-def test_only_a_newline_ends_a_line(tmp_path):
+def test_a_file_whose_lines_all_end_in_cr_has_those_lines(tmp_path):
+    assert read(tmp_path / "a", TEXT.replace("\n", "\r"), "line") == LINES
+
+
+def test_otherwise_only_a_newline_ends_a_line(tmp_path):
     assert read(tmp_path / "a", "a\rb\u2028c\x85d\n\ne", "line") == ["a\rb\u2028c\x85d", "", "e"]
 
 

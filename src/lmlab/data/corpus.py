@@ -31,7 +31,7 @@ from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
 
 log = logging.getLogger("lmlab")
 
-_VERSION = 1  # Raise it with any change that turns the same files and settings into other tokens.
+_VERSION = 2  # Raise it with any change that turns the same files and settings into other tokens.
 _PROGRESS_SECONDS = 10
 
 

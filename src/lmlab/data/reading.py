@@ -46,7 +46,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
-    """The text of a file in blocks of bounded size, without a byte-order mark and with CRLF as LF."""
+    """The text of a file in blocks of bounded size, without a byte-order mark and with LF ending its lines."""
     with open_bytes(path) as file:
         yield from _decode(iter(partial(file.read, BLOCK), b""), str(path), encoding)
 
@@ -78,8 +78,11 @@ def _decode(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterato
             text = text.removeprefix("\ufeff")
             if "\0" in text[:8000] and encoding is None:
                 raise LmlabError(f"{name} holds NUL bytes, so it seems binary. If it is text, set data.encoding=utf-8")
+            only_cr = "\n" not in text and "\r" in text[:-1]  # as old Macs end their lines
         held = "\r" if block and text.endswith("\r") else ""
         text = text.removesuffix(held).replace("\r\n", "\n")
+        if only_cr:
+            text = text.replace("\r", "\n")
         line += text.count("\n")
         if text:
             yield text
