@@ -1,4 +1,4 @@
-"""Where the cache is, and how a folder is written so that it is either whole or absent."""
+"""Where the cache is, and how a file or folder is written so that it is either whole or absent."""
 
 import os
 import shutil
@@ -24,11 +24,27 @@ def publish(folder: Path) -> Iterator[Path]:
         yield draft
         for path in draft.rglob("*"):
             if path.is_file():
-                with path.open("rb+") as file:
-                    os.fsync(file.fileno())
+                _flush(path)
         if folder.exists():
             folder.rename(old)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     shutil.rmtree(old, ignore_errors=True)
+
+
+@contextmanager
+def replace_file(path: Path) -> Iterator[Path]:
+    """Give a path beside `path` to write, which replaces it if the block ends well. One writer at a time."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        _flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

@@ -13,9 +13,10 @@ import msgspec
 from lmlab.errors import LmlabError
 
 Count = Annotated[int, msgspec.Meta(gt=0)]
-Positive = Annotated[float, msgspec.Meta(gt=0)]
-NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]  # not infinity
+NonNegative = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,12 +24,14 @@ class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 S = TypeVar("S", bound=Spec)
+T = TypeVar("T")
+C = TypeVar("C", bound=type)
 
 
 def parse(cls: type[S], values: Mapping[str, Any], key: str) -> S:
     """Check `values`, which the user knows under `key` (such as "optim"; empty at the top), against `cls`."""
     try:
-        return msgspec.convert(values, cls)
+        return msgspec.convert(values, cls, strict=False)  # so that 1e4 is a count
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         path = path.rstrip("`")
@@ -41,21 +44,21 @@ def parse(cls: type[S], values: Mapping[str, Any], key: str) -> S:
         raise LmlabError(f"{(key + path).strip('.') or 'config'}: {cause[0].lower()}{cause[1:]}{hint}") from None
 
 
-class Registry(Generic[S]):
-    """The spec classes of one sort (architectures, position schemes), by kind."""
+class Registry(Generic[T]):
+    """The classes of one sort (architectures, position schemes), by kind. Users choose one with `key`."""
 
     def __init__(self, key: str) -> None:
         self.key = key
-        self.kinds: dict[str, type[S]] = {}
+        self.kinds: dict[str, type[T]] = {}
 
-    def register(self, kind: str) -> Callable[[type[Any]], type[Any]]:
-        def add(cls: type[S]) -> type[S]:
+    def register(self, kind: str) -> Callable[[C], C]:
+        def add(cls: C) -> C:
             self.kinds[kind] = cls
             return cls
 
         return add
 
-    def __getitem__(self, kind: str) -> type[S]:
+    def __getitem__(self, kind: str) -> type[T]:
         if kind not in self.kinds:
             raise LmlabError(f'{self.key}: "{kind}" is not known. Choose from {", ".join(self.kinds)}')
         return self.kinds[kind]

@@ -1,0 +1,27 @@
+# Later entries win: this file, the groups, the model with its task, the experiment, the command line.
+defaults:
+  - _self_
+  - size: tiny
+  - optim: muon
+  - trainer: auto
+  - logger: local
+  - data: wiki
+  - model: gpt
+  - experiment: null
+
+seed: 0
+run_dir: null # null: a new dated folder under runs/
+resume: null # a run folder to continue
+batch_size: ${size.batch_size} # sequences in one optimizer step
+
+# Setting one of the five replaces the default. Of several, the first to run out ends the run.
+budget:
+  steps: null
+  epochs: null
+  tokens: null
+  seconds: null
+  flops: null
+  default:
+    tokens: ${size.tokens}
+    max_epochs: 4
+    min_steps: 50

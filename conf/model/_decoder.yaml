@@ -1,0 +1,17 @@
+# @package _global_
+# What the decoder-only Transformers share.
+defaults:
+  - /task: clm
+  - /tokenizer: bpe
+  - _self_
+
+model:
+  kind: transformer
+  layers: ${size.layers}
+  width: ${size.width}
+  context: ${size.context}
+  heads: 0 # 0: one for every 64 of the width
+  kv_heads: 0 # 0: as many as heads; fewer are shared by groups of heads
+  head_width: 0 # 0: width / heads
+  attention_scale: 0 # 0: 1 / sqrt(head_width)
+  dropout: 0

@@ -1,0 +1,4 @@
+# AdamW for all weights
+defaults: [_base, _self_]
+
+kind: adamw

@@ -1,0 +1,5 @@
+# Gradient descent with momentum
+defaults: [_base, _self_]
+
+kind: sgd
+weight_decay: 0

@@ -1,0 +1,10 @@
+# A GPU if there is one, else the CPU
+device: auto # cpu, gpu, cuda:N or mps
+precision: auto # float32, bfloat16 or float16
+attention: auto # fused or blocked
+compile: auto # true or false
+threads: auto
+micro_batch: auto # sequences in one forward pass; a larger batch is accumulated
+validations: ${size.validations} # how many times to validate, evenly over the budget
+val_tokens: ${size.val_tokens} # and on how many tokens; the final figures use all
+checkpoint_seconds: 600

@@ -1,0 +1,4 @@
+# One CUDA or Apple GPU
+defaults: [auto, _self_]
+
+device: gpu

@@ -1,0 +1,69 @@
+"""From a config's values to a plan, with every check that needs no data made before the data is read."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import torch
+
+from lmlab import hardware
+from lmlab.data import Corpus, DataSpec
+from lmlab.data.windows import Windows
+from lmlab.errors import LmlabError
+from lmlab.models import parse_architecture
+from lmlab.objectives.causal import CausalModel
+from lmlab.specs import Count, Spec
+from lmlab.text import TokenizerSpec
+from lmlab.training.budget import BudgetSpec
+from lmlab.training.optimizers import OptimSpec
+from lmlab.training.plan import Plan, TrainerSpec
+
+
+class LoggerSpec(Spec, frozen=True):
+    kind: Literal["local"]
+
+
+class RunSpec(Spec, frozen=True):
+    """The whole of conf/config.yaml."""
+
+    model: dict[str, Any]  # Its kind says which spec reads it.
+    task: Literal["clm"]
+    monitor: Literal["loss", "perplexity", "word_perplexity", "bits_per_byte"]
+    size: dict[str, Any]  # Only a source of defaults for the other keys.
+    data: DataSpec
+    tokenizer: TokenizerSpec
+    optim: OptimSpec
+    budget: BudgetSpec
+    trainer: TrainerSpec
+    logger: LoggerSpec
+    batch_size: Count
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+    run_dir: str | None
+    resume: str | None
+
+    def __post_init__(self) -> None:
+        parse_architecture(self.model)
+
+
+def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
+    architecture = parse_architecture(spec.model)
+    torch.manual_seed(spec.seed)
+    try:
+        network = CausalModel(architecture, corpus.tokenizer.size)
+    except RuntimeError as error:
+        if "allocate" not in str(error):
+            raise
+        raise LmlabError("The model does not fit in memory. Lower model.width, model.layers or model.context") from None
+    windows = Windows(corpus.train, architecture.context, spec.batch_size, spec.seed)
+    flops = network.flops_per_token()
+    budget = spec.budget.resolve(windows.batch_tokens, windows.epoch_tokens, flops)
+    work = hardware.Workload(
+        width=architecture.width,
+        context=windows.length,
+        batch_size=spec.batch_size,
+        parameters=network.count_parameters(),
+        activations=network.backbone.activations_per_token(),
+        flops=budget.steps and budget.steps * windows.batch_tokens * flops,
+        seconds=budget.seconds,
+    )
+    chosen = hardware.choose(spec.trainer, work)
+    return Plan(network, corpus, windows, spec.optim, budget, spec.trainer, chosen, spec.monitor)

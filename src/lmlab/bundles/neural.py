@@ -1,0 +1,68 @@
+"""Saving and loading the bundle of a neural model."""
+
+from pathlib import Path
+
+import msgspec
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from lmlab.bundles.manifest import FORMAT, MANIFEST_FILE, Manifest
+from lmlab.errors import LmlabError
+from lmlab.files import publish
+from lmlab.hardware import choose_device, choose_precision
+from lmlab.interfaces import Tokenizer
+from lmlab.models import parse_architecture
+from lmlab.nn.vocabulary import VocabularyHead
+from lmlab.objectives.causal import CausalModel
+from lmlab.objectives.language_model import NeuralLanguageModel
+from lmlab.text import load_tokenizer
+
+_WEIGHTS = "weights.safetensors"
+_TOKENIZER = "tokenizer"
+_HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
+
+
+def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer) -> None:
+    with publish(folder) as draft:
+        Manifest(FORMAT, "clm", msgspec.to_builtins(network.architecture)).write(draft)
+        tokenizer.save(draft / _TOKENIZER)
+        # A tied table is stored once, under its first name.
+        save_file({name: weight.detach() for name, weight in network.named_parameters()}, draft / _WEIGHTS)
+        # safetensors makes its file private, whatever the umask says.
+        (draft / _WEIGHTS).chmod((draft / MANIFEST_FILE).stat().st_mode)
+
+
+def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalModel:
+    try:
+        architecture = parse_architecture(manifest.architecture)
+        weights = load_file(folder / _WEIGHTS)
+    except (LmlabError, OSError, SafetensorError) as error:
+        raise LmlabError(f"The model in {folder} is damaged ({error}). Copy it again") from None
+    with torch.device("meta"):
+        network = CausalModel(architecture, vocabulary)
+    expected = dict(network.named_parameters())
+    for name in sorted(expected.keys() | weights.keys()):
+        if name not in expected or name not in weights or expected[name].shape != weights[name].shape:
+            raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({name}). Copy it again")
+        torch.utils.swap_tensors(expected[name], nn.Parameter(weights[name].float()))
+    return network.eval()
+
+
+def load_language_model(
+    folder: Path, manifest: Manifest, device: str, precision: str, batch_size: int | None
+) -> tuple[NeuralLanguageModel, Tokenizer]:
+    place = choose_device(device)
+    dtype = choose_precision(place, precision)
+    tokenizer = load_tokenizer(folder / _TOKENIZER)
+    network = load_network(folder, manifest, tokenizer.size)
+    if precision == "auto" and network.count_parameters() < _HALF_PRECISION_FROM:
+        dtype = torch.float32
+    network.to(place)
+    # Cast the matrices once, or autocast would for every token. Embeddings and norms stay in float32.
+    for module in network.modules():
+        if isinstance(module, nn.Linear | VocabularyHead):
+            for name, weight in list(module.named_parameters()):
+                setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
+    return NeuralLanguageModel(network, dtype, batch_size), tokenizer

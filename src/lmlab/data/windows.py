@@ -1,0 +1,78 @@
+"""The order of pre-training data: dense windows cut from the token stream.
+
+Batch k is a pure function of the tokens, the seed and k. So a run resumes by counting, and any part of a batch can be
+made anywhere.
+
+Shapes: B windows, T positions.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmlab.data.store import TokenStore
+
+_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The stream is a ring. Each epoch cuts it at new places, and visits every window once in a new order."""
+
+    store: TokenStore
+    context: int
+    batch_size: int
+    seed: int
+
+    @property
+    def epoch_tokens(self) -> int:
+        return len(self.store.tokens) - 1  # The start token is never a target.
+
+    @property
+    def length(self) -> int:
+        return min(self.context, self.epoch_tokens)
+
+    @property
+    def batch_tokens(self) -> int:
+        return self.batch_size * self.length
+
+    def batch(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Inputs and targets, both (B, T). This is the one place where training labels are shifted."""
+        count = -(-self.epoch_tokens // self.length)
+        starts = []
+        for number in range(step * self.batch_size, (step + 1) * self.batch_size):
+            epoch, index = divmod(number, count)
+            offset, *keys = _draws(self.seed, epoch)
+            starts.append(offset % self.length + _shuffled(index, count, keys) * self.length)
+        places = (np.array(starts)[:, None] + np.arange(self.length)) % self.epoch_tokens
+        tokens = np.asarray(self.store.tokens)
+        return tokens[places].astype(np.int64), tokens[places + 1].astype(np.int64)
+
+
+def spread_windows(store: TokenStore, context: int, limit: int) -> list[NDArray[np.unsignedinteger]]:
+    """Evenly spaced stretches of the stream with about `limit` targets in all, none of them twice."""
+    starts = range(0, len(store.tokens) - 1, context)
+    count = min(len(starts), max(1, limit // context))
+    return [
+        store.tokens[start : start + context + 1] for start in (starts[i * len(starts) // count] for i in range(count))
+    ]
+
+
+@lru_cache(maxsize=2)
+def _draws(seed: int, epoch: int) -> list[int]:
+    return np.random.SeedSequence([seed, epoch]).generate_state(1 + _ROUNDS).tolist()
+
+
+def _shuffled(index: int, count: int, keys: list[int]) -> int:
+    """A permutation of range(count) that needs no table: a Feistel network, repeated until it lands in range."""
+    bits = (count.bit_length() + 1) // 2
+    while True:
+        left, right = divmod(index, 1 << bits)
+        for key in keys:
+            mixed = (right + key) * 0x9E3779B97F4A7C15 % 2**64
+            mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15 % 2**64
+            left, right = right, left ^ mixed >> 64 - bits
+        if (index := left << bits | right) < count:
+            return index

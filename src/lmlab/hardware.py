@@ -1,0 +1,167 @@
+"""The choice of device, precision, attention kernel, threads and compilation."""
+
+import ctypes
+import os
+import platform
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from lmlab.errors import LmlabError
+from lmlab.specs import Count, Spec
+
+Kernel = Literal["fused", "blocked"]
+
+_PRECISIONS = {
+    **dict.fromkeys(["float32", "fp32", "32", "32-true"], torch.float32),
+    **dict.fromkeys(["bfloat16", "bf16", "bf16-mixed"], torch.bfloat16),
+    **dict.fromkeys(["float16", "fp16", "16", "16-mixed"], torch.float16),
+}
+_BLOCKED_CONTEXT = 1024  # Beyond it the attention weights, which the blocked kernel keeps, take too much memory.
+_CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few enough to stay in the cache
+# Compilation pays for itself in runs longer than this many seconds. Half precision gains most, since there the
+# elementwise work that compilation fuses is the larger share.
+_COMPILE_SECONDS = {("cuda", False): 300, ("cuda", True): 90, ("cpu", False): 900, ("cpu", True): 240}
+# Rough FLOP/s of uncompiled training (for a CPU, of one thread). They only tell a short run from a long one.
+_NOMINAL_FLOPS = {("cuda", False): 2e13, ("cuda", True): 1e14, ("cpu", False): 6e10, ("cpu", True): 1.2e11}
+
+
+class HardwareSpec(Spec, frozen=True):
+    """What the user asked for."""
+
+    device: str
+    precision: str | int
+    attention: Literal["auto", "fused", "blocked"]
+    compile: bool | Literal["auto"]
+    threads: Count | Literal["auto"]
+    micro_batch: Count | Literal["auto"]
+
+    def __post_init__(self) -> None:
+        choose_precision(choose_device(self.device), self.precision)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the choice depends on."""
+
+    width: int
+    context: int
+    batch_size: int
+    parameters: int
+    activations: int  # numbers kept for the backward pass, per token
+    flops: float | None  # of the whole run, if the budget tells
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What was chosen."""
+
+    device: torch.device
+    dtype: torch.dtype
+    attention: Kernel
+    compile: bool
+    threads: int
+    micro_batch: int
+
+    def __str__(self) -> str:
+        place = {"cpu": f"CPU, {self.threads} thread{'s' * (self.threads > 1)}", "mps": "Apple GPU"}
+        parts = [
+            place.get(self.device.type) or torch.cuda.get_device_name(self.device),
+            str(self.dtype).removeprefix("torch."),
+            f"{self.attention} attention",
+            "compiled" if self.compile else "not compiled",
+            f"micro-batch {self.micro_batch}",
+        ]
+        return ", ".join(parts)
+
+    def apply(self) -> None:
+        """Set what belongs to the process."""
+        torch.set_num_threads(self.threads)
+        if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+            # glibc hands each large freed tensor back to the system, and the next step faults its pages in again.
+            trim_threshold, mmap_threshold = -1, -3
+            for option in (trim_threshold, mmap_threshold):
+                ctypes.CDLL(None).mallopt(option, 2**31 - 1)
+
+
+def choose(spec: HardwareSpec, work: Workload) -> Hardware:
+    device = choose_device(spec.device)
+    dtype = choose_precision(device, spec.precision)
+    threads = _threads(work) if spec.threads == "auto" else spec.threads
+    attention = spec.attention
+    if attention == "auto":
+        attention = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
+    compiled = _is_long(work, device, dtype, threads) if spec.compile == "auto" else spec.compile
+    fits = _rows_that_fit(work, device, dtype, threads) if spec.micro_batch == "auto" else spec.micro_batch
+    passes = -(-work.batch_size // max(1, fits))
+    return Hardware(device, dtype, attention, compiled, threads, -(-work.batch_size // passes))
+
+
+def choose_device(name: str) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    aliases = {"auto": present[0], "gpu": present[0] if len(present) > 1 else "gpu", "cuda": "cuda:0"}
+    if (chosen := aliases.get(name, name)) not in present:
+        raise LmlabError(f'There is no device "{name}" here. Choose from auto, {", ".join(present)}')
+    return torch.device(chosen)
+
+
+def choose_precision(device: torch.device, name: str | int) -> torch.dtype:
+    """For "auto", half precision only where the hardware has it: emulated, it is many times slower than float32."""
+    if name == "auto":
+        if device.type == "cuda":
+            return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
+        return torch.bfloat16 if device.type == "cpu" and _cpu_has_bfloat16() else torch.float32
+    if (dtype := _PRECISIONS.get(str(name))) is None:
+        raise LmlabError(f'precision: "{name}" is not known. Choose from auto, float32, bfloat16, float16')
+    if dtype == torch.float16 and device.type == "cpu":
+        raise LmlabError("precision: float16 needs a GPU. On a CPU choose float32 or bfloat16")
+    return dtype
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
+    """Matrix products in `dtype`. With float32 it switches off any enclosing autocast."""
+    half = dtype != torch.float32
+    return torch.autocast(device.type, dtype if half else None, enabled=half)
+
+
+def _cpu_has_bfloat16() -> bool:
+    # The second test honours ONEDNN_MAX_CPU_ISA, but alone it would accept emulation.
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _threads(work: Workload) -> int:
+    if os.environ.get("OMP_NUM_THREADS"):
+        return torch.get_num_threads()
+    # A narrow network has too little work in each operation for many threads.
+    limits = [torch.get_num_threads(), max(4, work.width // 16)]
+    with suppress(OSError, ValueError):  # A container's quota, which torch does not see.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text("ascii").split()
+        limits.append(max(1, int(quota) // int(period)))
+    return min(limits)
+
+
+def _is_long(work: Workload, device: torch.device, dtype: torch.dtype, threads: int) -> bool:
+    key = (device.type, dtype != torch.float32)
+    if key not in _COMPILE_SECONDS:
+        return False
+    rate = _NOMINAL_FLOPS[key] * (threads if device.type == "cpu" else 1)
+    estimates = [work.seconds, work.flops and work.flops / rate]
+    return min(seconds for seconds in estimates if seconds) > _COMPILE_SECONDS[key]
+
+
+def _rows_that_fit(work: Workload, device: torch.device, dtype: torch.dtype, threads: int) -> int:
+    if device.type == "cpu":
+        return _CPU_MICRO_BATCH * max(1, threads // 4) // work.context
+    # The card's size, not what is free just now, so that the same command always splits a batch the same way.
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = torch.mps.recommended_max_memory()
+    spare = 0.7 * memory - 24 * work.parameters  # weights, gradients, optimizer state and their temporaries
+    rows = max(1, int(spare / (work.activations * work.context * dtype.itemsize)))
+    return 1 << rows.bit_length() - 1

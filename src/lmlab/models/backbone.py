@@ -1,0 +1,74 @@
+"""What every network offers to the heads that sit on it, and how one is described and built.
+
+Shapes: N tokens, D features, B sequences, H heads, T query positions, S key positions.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self
+
+from torch import Tensor, nn
+
+from lmlab.hardware import Kernel
+from lmlab.interfaces import State
+from lmlab.nn.layout import Layout
+from lmlab.specs import Count, Registry, Spec, parse
+
+
+class Memory(State, Protocol):
+    """A backbone's state."""
+
+    def overwrite(self, rows: Tensor, other: Self) -> None:
+        """Replace these rows by all those of `other`."""
+
+
+@dataclass(frozen=True)
+class Output:
+    hidden: Tensor  # (N, D)
+    state: Memory | None
+    layers: list[Tensor] | None  # on request: the embeddings and each layer's output, all (N, D)
+    attention: list[Tensor] | None  # on request: each layer's weights (B, H, T, S)
+
+
+class Backbone(nn.Module, ABC):
+    direction: Literal["causal", "bidirectional", "encoder_decoder"]
+    embedding: nn.Embedding
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, layout: Layout, state: Any = None, *, trace: bool = False) -> Output:
+        """Read `tokens` (N,), going on from `state` if there is one. `trace` asks for all layers and weights."""
+
+    @abstractmethod
+    def empty_state(self) -> Memory: ...
+
+    @abstractmethod
+    def flops_per_token(self) -> int:
+        """Of the matrix products in a forward and a backward pass."""
+
+    @abstractmethod
+    def activations_per_token(self) -> int:
+        """Roughly how many numbers a token leaves for the backward pass."""
+
+    @abstractmethod
+    def accelerate(self, attention: Kernel, compiled: bool) -> None:
+        """Take the hardware's choices for training. The weights' names and meaning stay the same."""
+
+
+class Architecture(Spec, frozen=True):
+    """All that is needed to build a backbone again. Bundles store it, so a field's meaning never changes."""
+
+    kind: str
+    width: Count
+    context: Count
+    tied: bool  # whether the vocabulary head shares the embedding table
+
+    def build(self, vocabulary: int) -> Backbone:
+        raise NotImplementedError
+
+
+ARCHITECTURES: Registry[Architecture] = Registry("model.kind")
+
+
+def parse_architecture(values: Mapping[str, Any]) -> Architecture:
+    return parse(ARCHITECTURES[str(values.get("kind"))], values, "model")

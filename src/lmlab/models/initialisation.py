@@ -1,0 +1,91 @@
+"""A Transformer's first weights.
+
+"gpt2" is the published scheme. "scaled" starts each block as the identity. "induction" adds to that a working
+induction circuit (Olsson et al., 2022): two heads that together continue "... A B ... A" with B. Copying names and
+rare words from the context is worth much, but a small network would need many times its budget to discover the
+circuit, since neither head is of use for copying without the other. These are only starting values, which training
+is free to change: the architecture stays a stock one.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from lmlab.nn.block import Block
+from lmlab.nn.positions import Geometry, frequencies
+
+Scheme = Literal["gpt2", "scaled", "induction"]
+
+_GPT2_STD = 0.02
+_EMBEDDING_STD = 0.5
+_INPUT_GAIN = 0.32  # of the projections that read the residual stream
+
+
+def embedding_scale(scheme: Scheme, tied: bool) -> float:
+    """A table that also makes the logits must start small."""
+    return _GPT2_STD if scheme == "gpt2" or tied else _EMBEDDING_STD
+
+
+@torch.no_grad()
+def initialise(
+    scheme: Scheme, embedding: nn.Embedding, blocks: Sequence[Block], geometry: Geometry, rotary: bool
+) -> None:
+    if embedding.weight.is_meta:
+        return
+    if scheme == "gpt2":
+        reading, writing = _GPT2_STD, _GPT2_STD / math.sqrt(2 * len(blocks))
+    else:
+        reading, writing = _INPUT_GAIN / math.sqrt(geometry.width), 0.0
+    embedding.weight.normal_(std=geometry.scale)
+    for block in blocks:
+        attention, feed_forward = block.attention, block.feed_forward
+        layers = [attention.qkv, attention.out, feed_forward.up, feed_forward.down]
+        for layer, std in zip(layers, [reading, writing] * 2, strict=True):
+            layer.weight.normal_(std=std)
+            if layer.bias is not None:
+                layer.bias.zero_()
+    # The circuit aims by rotation, and its scores are only in range if queries and keys are normalised.
+    if scheme == "induction" and rotary and not isinstance(blocks[0].attention.query_norm, nn.Identity):
+        _plant_induction_circuit(embedding.weight, blocks, geometry)
+
+
+def _plant_induction_circuit(embedding: Tensor, blocks: Sequence[Block], geometry: Geometry) -> None:
+    """Wire the first head of the first two layers. The strengths were tuned on validation text; none is delicate."""
+    half = geometry.head_width // 2
+    size = max(0, min(geometry.head_width, geometry.width // 2) - 1)
+    # Three parts of the residual stream: a token's own random code, a constant, and room for its predecessor's code.
+    channel = torch.arange(size)
+    own, constant, previous = channel, size, geometry.width - size + channel
+    embedding[:, constant] = 0.85 * geometry.scale * math.sqrt(geometry.width)
+
+    # Layer 1 attends to the previous token. All queries are the same, and each key is that vector turned one position
+    # ahead, in the fastest-turning pairs of features. It copies the code it finds there.
+    query, key, value, out = _matrices(blocks[0])
+    fast = torch.arange(min(4, half))
+    angles = frequencies(geometry.head_width, geometry.base)[fast]
+    query[fast, constant] = 1.4
+    key[fast, constant], key[half + fast, constant] = 1.4 * angles.cos(), 1.4 * angles.sin()
+    value[channel, own] += 1.7
+    out[previous, channel] = 0.9 * geometry.scale
+    for norm in (blocks[0].attention.query_norm, blocks[0].attention.key_norm):
+        norm.get_parameter("weight").fill_(1.25)
+    if len(blocks) == 1:
+        return
+
+    # Layer 2 attends to tokens whose predecessor is the current token, comparing codes in the pairs that hardly turn.
+    # It adds the code it finds there to the token's own, and the head, a copy of the embeddings, reads it as a guess.
+    query, key, value, out = _matrices(blocks[1])
+    slow = torch.arange(half // 2, half)
+    slow = torch.cat([slow, half + slow])[:size]
+    query[slow, own[: len(slow)]] += 3.8
+    key[slow, previous[: len(slow)]] += 3.8
+    value[channel, own] += 1.7
+    out[own, channel] = 0.55 * geometry.scale
+
+
+def _matrices(block: Block) -> tuple[Tensor, ...]:
+    attention = block.attention
+    return *attention.qkv.weight.split(attention.qkv.parts), attention.out.weight

@@ -1,0 +1,143 @@
+"""A stack of Transformer blocks that reads left to right (Radford et al., 2018 and 2019).
+
+GPT-2 and lmlab's own GPT are two settings of one spec: see conf/model.
+
+Shapes: N tokens, D features.
+"""
+
+from functools import partial
+from typing import Literal
+
+from msgspec.structs import force_setattr
+from torch import Tensor, nn
+
+from lmlab.errors import LmlabError
+from lmlab.hardware import Kernel
+from lmlab.models import initialisation
+from lmlab.models.backbone import ARCHITECTURES, Architecture, Backbone, Output
+from lmlab.nn.attention import Attention, View
+from lmlab.nn.block import Block
+from lmlab.nn.cache import Cache, LayerCache
+from lmlab.nn.feed_forward import Activation, FeedForward
+from lmlab.nn.layout import Layout
+from lmlab.nn.norms import RMSNorm
+from lmlab.nn.positions import POSITIONS, Geometry
+from lmlab.specs import Count, Fraction, Positive
+
+_HEAD_WIDTH = 64
+
+
+@ARCHITECTURES.register("transformer")
+class TransformerSpec(Architecture, frozen=True):
+    layers: Count
+    expansion: Positive  # the feed-forward network's width over the model's
+    activation: Activation
+    gated: bool
+    norm: Literal["layer", "rms"]
+    norm_eps: Positive
+    qk_norm: bool
+    bias: bool
+    positions: str
+    position_base: Positive
+    dropout: Fraction
+    init: initialisation.Scheme
+    # Zero stands for "the usual", which is filled in at once so that a bundle holds the number.
+    heads: int = 0
+    kv_heads: int = 0
+    head_width: int = 0
+    attention_scale: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("heads", "kv_heads", "head_width", "attention_scale"):
+            if getattr(self, name) < 0:
+                raise LmlabError(f"model.{name} is {getattr(self, name)}, but can't be negative")
+        usual = max(1, self.width // (self.head_width or _HEAD_WIDTH))
+        heads = self.heads or max(count for count in range(1, usual + 1) if self.width % count == 0)
+        if self.width % heads and not self.head_width:
+            raise LmlabError(f"model.heads={heads} does not divide model.width={self.width}. Change one of them")
+        force_setattr(self, "heads", heads)
+        force_setattr(self, "kv_heads", self.kv_heads or heads)
+        force_setattr(self, "head_width", self.head_width or self.width // heads)
+        force_setattr(self, "attention_scale", self.attention_scale or self.head_width**-0.5)
+        if heads % self.kv_heads:
+            raise LmlabError(f"model.kv_heads={self.kv_heads} does not divide model.heads={heads}. Change one of them")
+        POSITIONS[self.positions]
+        if self.positions == "rope" and self.head_width % 2:
+            raise LmlabError(
+                f"model.positions=rope turns pairs of features, but a head has {self.head_width}. "
+                "Change model.width, model.heads or model.head_width"
+            )
+
+    @property
+    def hidden(self) -> int:
+        return max(1, round(self.expansion * self.width))
+
+    def build(self, vocabulary: int) -> "Transformer":
+        return Transformer(self, vocabulary)
+
+
+class Transformer(Backbone):
+    direction = "causal"
+
+    def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
+        super().__init__()
+        self.spec = spec
+        norm = partial(nn.LayerNorm if spec.norm == "layer" else RMSNorm, eps=spec.norm_eps)
+        blocks = [
+            Block(
+                Attention(
+                    spec.width,
+                    spec.heads,
+                    spec.kv_heads,
+                    spec.head_width,
+                    scale=spec.attention_scale,
+                    head_norm=norm if spec.qk_norm else nn.Identity,
+                    bias=spec.bias,
+                    dropout=spec.dropout,
+                ),
+                FeedForward(spec.width, spec.hidden, spec.activation, spec.gated, spec.bias),
+                (norm(spec.width), norm(spec.width)),
+                spec.dropout,
+            )
+            for _ in range(spec.layers)
+        ]
+        scale = initialisation.embedding_scale(spec.init, spec.tied)
+        geometry = Geometry(spec.context, spec.width, spec.heads, spec.head_width, spec.position_base, scale)
+        self.embedding = nn.Embedding(vocabulary, spec.width)
+        self.positions = POSITIONS[spec.positions](geometry)
+        self.dropout = nn.Dropout(spec.dropout)
+        self.blocks = nn.ModuleList(blocks)
+        self.norm = norm(spec.width)
+        initialisation.initialise(spec.init, self.embedding, blocks, geometry, rotary=spec.positions == "rope")
+
+    def forward(self, tokens: Tensor, layout: Layout, state: Cache | None = None, *, trace: bool = False) -> Output:
+        view = View.of(layout, self.positions, [] if trace else None)
+        x = self.dropout(self.positions.embed(self.embedding(tokens), layout))
+        layers = [x] if trace else None
+        for index, block in enumerate(self.blocks):
+            x = block(x, view, state and state.layers[index])
+            if layers:
+                layers.append(x)
+        return Output(self.norm(x), state, layers, view.weights)
+
+    def empty_state(self) -> Cache:
+        return Cache([LayerCache() for _ in self.blocks])
+
+    def flops_per_token(self) -> int:
+        """Six for each weight, and attention counted as if unmasked (Chowdhery et al., 2022, appendix B)."""
+        spec = self.spec
+        weights = sum(module.weight.numel() for module in self.modules() if isinstance(module, nn.Linear))
+        return 6 * weights + 12 * spec.layers * spec.heads * spec.head_width * spec.context
+
+    def activations_per_token(self) -> int:
+        spec = self.spec
+        scores = 4 * spec.heads * spec.context if spec.positions == "relative" else 0
+        return spec.layers * ((12 + 8 * spec.qk_norm) * spec.width + (2 + 2 * spec.gated) * spec.hidden + scores)
+
+    def accelerate(self, attention: Kernel, compiled: bool) -> None:
+        for module in self.modules():
+            if isinstance(module, Attention):
+                module.kernel = attention
+            # The blocks share their code, so one is compiled and the rest reuse it.
+            if compiled and isinstance(module, Block):
+                module.compile(dynamic=False)

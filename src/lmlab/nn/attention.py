@@ -1,0 +1,86 @@
+"""Causal multi-head attention (Vaswani et al., 2017, section 3.2), with grouped heads (Ainslie et al., 2023).
+
+Shapes: N tokens, B sequences, T query positions, S key positions, D features, H query heads, G key-value heads,
+K features a head.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lmlab.hardware import Kernel
+from lmlab.nn.blocked_attention import BlockedAttention
+from lmlab.nn.cache import LayerCache
+from lmlab.nn.layout import Layout
+from lmlab.nn.linear import Projections
+from lmlab.nn.positions import Positions, Rotation
+
+
+@dataclass(frozen=True)
+class View:
+    """What each query sees, worked out once for all layers."""
+
+    layout: Layout
+    rotation: Rotation | None
+    bias: Tensor | None  # (B or 1, H or 1, T, S), -inf at the future; None where the kernels mask by themselves
+    weights: list[Tensor] | None  # if a list, each layer adds its (B, H, T, S) attention weights
+
+    @classmethod
+    def of(cls, layout: Layout, positions: Positions, weights: list[Tensor] | None) -> Self:
+        bias = positions.bias(layout)
+        from_the_start = layout.span == layout.columns
+        sees_everything = layout.positions.numel() == 1
+        if bias is not None or weights is not None or not (from_the_start or sees_everything):
+            keys = torch.arange(layout.span, device=layout.positions.device)
+            bias = torch.where(keys > layout.positions[:, None, :, None], -torch.inf, 0.0 if bias is None else bias)
+        return cls(layout, positions.rotation(layout), bias, weights)
+
+
+class Attention(nn.Module):
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        kv_heads: int,
+        head_width: int,
+        *,
+        scale: float,
+        head_norm: Callable[[int], nn.Module],
+        bias: bool,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.qkv = Projections(width, [count * head_width for count in (heads, kv_heads, kv_heads)], bias)
+        self.query_norm, self.key_norm = head_norm(head_width), head_norm(head_width)
+        self.out = nn.Linear(heads * head_width, width, bias)
+        self.head_width, self.group, self.scale, self.dropout = head_width, heads // kv_heads, scale, dropout
+        self.kernel: Kernel = "fused"
+
+    def forward(self, x: Tensor, view: View, cache: LayerCache | None) -> Tensor:  # (N, D) -> (N, D)
+        q, k, v = (part.unflatten(-1, (-1, self.head_width)) for part in self.qkv.split(view.layout.pad(self.qkv(x))))
+        q, k = self.query_norm(q), self.key_norm(k)
+        if view.rotation is not None:
+            q, k = view.rotation(q), view.rotation(k)
+        q, k, v = (part.to(v.dtype).transpose(1, 2) for part in (q, k, v))
+        if cache is not None:
+            k, v = cache.extend(k, v, view.layout)
+        return self.out(view.layout.unpad(self._attend(q, k, v, view).transpose(1, 2)))
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
+        dropout = self.dropout if self.training else 0.0
+        if view.weights is not None:
+            view.weights.append((self.scale * q @ self._ungrouped(k).mT + view.bias).softmax(-1))
+        if self.kernel == "blocked" and self.training and view.bias is None and q.shape[2] > 1 and not dropout:
+            matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))
+            return BlockedAttention.apply(*matrices, self.scale).view_as(q)
+        causal = view.bias is None and q.shape[2] > 1
+        return F.scaled_dot_product_attention(
+            q, k, v, view.bias, dropout, causal, scale=self.scale, enable_gqa=self.group > 1
+        )
+
+    def _ungrouped(self, x: Tensor) -> Tensor:
+        return x.repeat_interleave(self.group, 1) if self.group > 1 else x

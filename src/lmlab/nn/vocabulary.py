@@ -1,0 +1,85 @@
+"""Softmax over the vocabulary, a few rows at a time.
+
+The logits are by far the largest tensor of a step, so they never exist all at once.
+
+Shapes: N tokens, R rows of a chunk, D features, V vocabulary entries.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_CPU_LOGITS = 1 << 20  # a chunk stays in the cache
+_GPU_LOGITS = 1 << 28
+_MIN_ROWS = 256  # With fewer, the products wait for the weights to be read.
+_ALIGNMENT = 64  # Tensor cores are several times slower on a matrix of odd size, such as GPT-2's 50,257 rows.
+
+Softmax = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
+
+
+class VocabularyHead(nn.Module):
+    def __init__(self, weight: nn.Parameter) -> None:  # (V, D)
+        super().__init__()
+        self.weight = weight
+        self.softmax: Softmax = _loss_and_slope
+
+    def compile(self, **options: Any) -> None:
+        self.softmax = torch.compile(_loss_and_slope, **options)
+
+    def forward(self, hidden: Tensor) -> Tensor:  # (N, D) -> (N, V)
+        return F.linear(hidden, self.weight).float()
+
+    def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:  # (N, D), (N,) -> (N,)
+        return -torch.cat(
+            [F.cross_entropy(self(h), t, reduction="none") for h, t in _chunks(hidden, targets, self.weight)]
+        )
+
+    def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """The summed cross-entropy, for training."""
+        return _CrossEntropy.apply(hidden, self.weight, targets, self.softmax)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Takes each chunk's gradients in the forward pass, while its logits are at hand."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, softmax: Softmax) -> Tensor:
+        device, size = hidden.device.type, len(weight)
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+        table = F.pad(weight.to(dtype), (0, 0, 0, -size % _ALIGNMENT)) if hidden.is_cuda else weight.to(dtype)
+        losses, d_hidden, d_table = [], [], torch.zeros_like(table, dtype=weight.dtype)
+        for rows, wanted in _chunks(hidden.to(dtype), targets, weight):
+            loss, slope = softmax(rows @ table.T, wanted, size)
+            losses.append(loss)
+            d_hidden.append(slope @ table)
+            if dtype == weight.dtype:
+                d_table.addmm_(slope.T, rows)
+            else:
+                d_table += slope.T @ rows
+        ctx.save_for_backward(torch.cat(d_hidden), d_table[:size])
+        return torch.stack(losses).sum()
+
+    @staticmethod
+    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        d_hidden, d_weight = ctx.saved_tensors
+        return d_hidden.to(d_weight.dtype) * d_loss, d_weight * d_loss, None, None
+
+
+def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor, Tensor]:  # (R, V), (R,)
+    """The summed loss, and its gradient by the logits: the probabilities, less one at the target."""
+    if size < logits.shape[1]:
+        logits = logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= size, -torch.inf)
+    probabilities = logits.softmax(-1, dtype=torch.float32)
+    hit = probabilities.gather(1, targets[:, None])
+    slope = probabilities.to(logits.dtype).scatter_(1, targets[:, None], (hit - 1).to(logits.dtype))
+    # One exponential serves both. The price: a token's displayed loss, but not its gradient, stops at 87 nats.
+    return -hit.clamp(min=torch.finfo(hit.dtype).tiny).log().sum(), slope
+
+
+def _chunks(hidden: Tensor, targets: Tensor, weight: Tensor) -> "zip[tuple[Tensor, Tensor]]":
+    rows = max(_MIN_ROWS, (_CPU_LOGITS if hidden.is_cpu else _GPU_LOGITS) // len(weight))
+    rows = 1 << rows.bit_length() - 1
+    return zip(hidden.split(rows), targets.split(rows), strict=True)

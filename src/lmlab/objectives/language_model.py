@@ -1,0 +1,119 @@
+"""The LanguageModel contract for every neural decoder, with all that a finite context entails.
+
+Shapes: B sequences, V vocabulary entries.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lmlab.hardware import autocast
+from lmlab.models.backbone import Memory
+from lmlab.nn.layout import Layout
+from lmlab.objectives.causal import CausalModel
+
+_CPU_TOKENS = 2048  # in one scoring pass, padding included
+_GPU_TOKENS = 32768
+
+
+@dataclass
+class DecoderState:
+    memory: Memory
+    windows: list[list[int]]  # the tokens that each row's memory holds
+
+    def select(self, rows: Tensor) -> Self:
+        with torch.inference_mode():
+            return type(self)(self.memory.select(rows), [self.windows[row].copy() for row in rows.tolist()])
+
+
+class _Window(NamedTuple):
+    tokens: NDArray[np.integer]  # the inputs and one more
+    scores: NDArray[np.float32]  # where the log-probabilities of its last targets go
+
+
+class NeuralLanguageModel:
+    def __init__(self, network: CausalModel, dtype: torch.dtype = torch.float32, batch_size: int | None = None) -> None:
+        self.network, self.dtype, self.batch_size = network, dtype, batch_size
+        self.context = network.architecture.context
+        self.device = network.head.weight.device
+
+    def score(self, sequences: Sequence[NDArray[np.integer]]) -> list[NDArray[np.float32]]:
+        """A long sequence is read in windows that overlap by half, so each token has at least half a context."""
+        scores = [np.empty(max(0, len(sequence) - 1), np.float32) for sequence in sequences]
+        longest_first = sorted(zip(sequences, scores, strict=True), key=lambda pair: -len(pair[0]))
+        windows = (window for sequence, out in longest_first for window in self._windows(sequence, out))
+        tokens = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
+        with self._inference():
+            for first in windows:
+                rows = self.batch_size or max(1, tokens // (len(first.tokens) - 1))
+                self._score([first, *islice(windows, rows - 1)])
+        return scores
+
+    def start(self, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, DecoderState]:
+        """Of a prompt longer than the context, the end is read."""
+        windows = [list(prompt[-self.context :]) for prompt in prompts]
+        with self._inference():
+            hidden, memory = self._read(windows)
+            return self.network.head(hidden), DecoderState(memory, windows)
+
+    def step(self, tokens: Tensor, state: Any) -> tuple[Tensor, DecoderState]:
+        """A row whose context is full forgets the older half and reads the rest again."""
+        windows = state.windows
+        full = [row for row, window in enumerate(windows) if len(window) == self.context]
+        starts = [len(window) % self.context for window in windows]
+        for window, token in zip(windows, tokens.tolist(), strict=True):
+            window.append(token)
+        with self._inference():
+            output = self.network.backbone(
+                tokens.to(self.device), Layout.of([1] * len(windows), self.device, starts), state.memory
+            )
+            if full:
+                for row in full:
+                    del windows[row][: -(self.context // 2 + 1)]
+                rows = torch.tensor(full, device=self.device)
+                output.hidden[rows], memory = self._read([windows[row] for row in full])
+                output.state.overwrite(rows, memory)
+            return self.network.head(output.hidden), DecoderState(output.state, windows)
+
+    def _read(self, windows: list[list[int]]) -> tuple[Tensor, Memory]:
+        """Each window's last hidden state, and the memory of them all."""
+        lengths = [len(window) for window in windows]
+        tokens = torch.tensor([token for window in windows for token in window], device=self.device)
+        backbone = self.network.backbone
+        output = backbone(tokens, Layout.of(lengths, self.device), backbone.empty_state())
+        return output.hidden[[end - 1 for end in accumulate(lengths)]], output.state
+
+    def _windows(self, sequence: NDArray[np.integer], scores: NDArray[np.float32]) -> Iterator[_Window]:
+        done = 0
+        while done < len(scores):
+            end = min(len(scores), done + (max(1, self.context // 2) if done else self.context))
+            yield _Window(sequence[max(0, end - self.context) : end + 1], scores[done:end])
+            done = end
+
+    def _score(self, windows: list[_Window]) -> None:
+        lengths = [len(window.tokens) - 1 for window in windows]
+        counts = [len(window.scores) for window in windows]
+        inputs, targets, scored = (
+            torch.from_numpy(np.concatenate(parts).astype(np.int64)).to(self.device)
+            for parts in (
+                [window.tokens[:-1] for window in windows],
+                [window.tokens[-len(window.scores) :] for window in windows],
+                [np.arange(end - count, end) for end, count in zip(accumulate(lengths), counts, strict=True)],
+            )
+        )
+        hidden = self.network.backbone(inputs, Layout.of(lengths, self.device)).hidden
+        scores = self.network.head.log_probabilities(hidden[scored], targets).cpu()
+        for window, part in zip(windows, scores.split(counts), strict=True):
+            window.scores[:] = part.numpy()
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        with torch.inference_mode(), autocast(self.device, self.dtype):
+            yield

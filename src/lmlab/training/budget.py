@@ -1,0 +1,69 @@
+"""How long to train, and how far a run has come."""
+
+import math
+from dataclasses import dataclass, field
+
+from lmlab.specs import Count, Positive, Spec
+
+
+class DefaultBudget(Spec, frozen=True):
+    tokens: Positive
+    max_epochs: Positive
+    min_steps: Count
+
+
+class BudgetSpec(Spec, frozen=True):
+    steps: Count | None
+    epochs: Positive | None
+    tokens: Positive | None
+    seconds: Positive | None
+    flops: Positive | None
+    default: DefaultBudget
+
+    def resolve(self, batch_tokens: int, epoch_tokens: int, flops_per_token: int) -> "Budget":
+        limits = [(self.steps, batch_tokens), (self.epochs, epoch_tokens), (self.tokens, 1)]
+        tokens = [amount * unit for amount, unit in [*limits, (self.flops, 1 / flops_per_token)] if amount]
+        if not tokens and not self.seconds:
+            usual = min(self.default.tokens, self.default.max_epochs * epoch_tokens)
+            tokens = [max(usual, self.default.min_steps * batch_tokens)]
+        return Budget(math.ceil(min(tokens) / batch_tokens) if tokens else None, self.seconds)
+
+
+@dataclass
+class Progress:
+    """All that a checkpoint must hold beside weights and optimizer. A step is an optimizer step."""
+
+    steps: int = 0
+    tokens: int = 0
+    seconds: float = 0.0  # in the training loop, compilation included, validation not
+    first_step_seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)  # since the last row of the history
+    history: list[dict[str, float]] = field(default_factory=list)
+    validations: int = 0
+    best: float | None = None  # the saved model's value of the monitored metric
+
+
+@dataclass(frozen=True)
+class Budget:
+    """At least one of the two is set."""
+
+    steps: int | None
+    seconds: float | None
+
+    def spent(self, progress: Progress, ahead: float = 0.0) -> float:
+        """The share that is used, from 0 to 1, `ahead` steps from now."""
+        shares = [(progress.steps + ahead) / self.steps] if self.steps else []
+        if self.seconds:
+            # Counted from the end of the first step, lest compilation use up the warm-up.
+            start = progress.first_step_seconds
+            late = progress.seconds >= self.seconds
+            shares.append(1.0 if late else (progress.seconds - start) / (self.seconds - start))
+        return min(1.0, max(shares))
+
+    def marks_passed(self, progress: Progress, marks: int) -> int:
+        """How many of `marks` evenly spaced points the run has reached. The last is its end."""
+        return math.floor(self.spent(progress) * marks + 1e-9)
+
+    def __str__(self) -> str:
+        limits = [self.steps and f"{self.steps:,} steps", self.seconds and f"{self.seconds:g} seconds"]
+        return " or ".join(limit for limit in limits if limit)

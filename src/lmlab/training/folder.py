@@ -1,0 +1,92 @@
+"""The run folder: what is in it, and who may write to it."""
+
+import csv
+import io
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from lmlab.bundles.manifest import RUN_BUNDLE
+from lmlab.errors import LmlabError
+from lmlab.files import replace_file
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def dated(cls) -> Self:
+        """A new, empty folder under runs/."""
+        stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+        for number in count(1):
+            path = Path("runs", stem if number == 1 else f"{stem}_{number}")
+            try:
+                path.mkdir(parents=True)
+                break
+            except FileExistsError:
+                continue
+        return cls(path)
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def metrics(self) -> Path:
+        """Written last: a run that has it is finished."""
+        return self.path / "metrics.json"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.csv"
+
+    @property
+    def bundle(self) -> Path:
+        return self.path / RUN_BUNDLE
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
+
+    def is_vacant(self) -> bool:
+        """Whether it is a folder with nothing in it but hidden files, such as the lock."""
+        return self.path.is_dir() and all(
+            entry.name.startswith(".") or (entry == self.checkpoint.parent and RunFolder(entry).is_vacant())
+            for entry in self.path.iterdir()
+        )
+
+    @contextmanager
+    def claim(self, remove_if_unused: bool) -> Iterator[None]:
+        """Keep other jobs out. If the block fails before a model or checkpoint is saved, leave no half-made run."""
+        self.checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.checkpoint.with_name(".lock")).acquire(blocking=False)
+        except Timeout:
+            raise LmlabError(f"Another job is training in {self.path}. Stop it, or choose another run_dir") from None
+        try:
+            with lock:
+                yield
+        except BaseException:
+            if not self.checkpoint.exists() and not self.bundle.exists():
+                shutil.rmtree(self.checkpoint.parent)
+                for file in (self.config, self.history):
+                    file.unlink(missing_ok=True)
+                if remove_if_unused and not any(self.path.iterdir()):
+                    self.path.rmdir()
+            raise
+
+    def write_history(self, rows: list[dict[str, float]]) -> None:
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list({key: None for row in rows for key in row}), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        with replace_file(self.history) as draft:
+            draft.write_bytes(table.getvalue().encode())

@@ -1,0 +1,128 @@
+"""The LightningModule for causal language modelling.
+
+One Lightning batch is one optimizer step, however many micro-batches it takes, so every interval counts steps.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import count
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+from torch._dynamo.exc import BackendCompilerFailed
+
+from lmlab.errors import LmlabError
+from lmlab.hardware import autocast
+from lmlab.objectives.causal import CausalBatch
+from lmlab.training.budget import Progress
+from lmlab.training.optimizers import build_optimizer, set_rate
+from lmlab.training.plan import Plan
+
+log = logging.getLogger("lmlab")
+
+_HISTORY_ROWS = 500
+
+
+class CausalModule(LightningModule):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.plan, self.network = plan, plan.network
+        self.progress = Progress()
+        self.loss = self.rate = math.nan  # of the last step
+        self._rows = 0
+        self._clock = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.plan.budget.spent(self.progress) >= 1
+
+    def start_clock(self) -> None:
+        """The time since the last step was not training."""
+        self._clock = time.perf_counter()
+
+    def current_row(self) -> dict[str, float]:
+        """The history's row for this step, added if it has none. Its loss is the mean since the row before."""
+        progress = self.progress
+        if progress.losses:
+            row = {"step": progress.steps, "tokens": progress.tokens, "seconds": progress.seconds, "lr": self.rate}
+            progress.history.append(row | {"train/loss": math.fsum(progress.losses) / len(progress.losses)})
+            progress.losses.clear()
+        return progress.history[-1]
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return build_optimizer(self.plan.optim, self.network, self.plan.hardware.dtype)
+
+    def train_dataloader(self) -> Iterator[CausalBatch]:
+        for step in count(self.progress.steps):
+            yield CausalBatch(*map(torch.from_numpy, self.plan.windows.batch(step)))
+
+    def on_train_start(self) -> None:
+        self.trainer.should_stop = self.finished
+        self._rows = self.plan.budget.marks_passed(self.progress, _HISTORY_ROWS)
+        self.start_clock()
+        self.network.accelerate(self.plan.hardware)
+
+    def training_step(self, batch: CausalBatch) -> None:
+        optimizer: Any = self.optimizers()
+        self.rate = self.plan.optim.rate(self.plan.budget.spent(self.progress, ahead=0.5))
+        set_rate(optimizer, self.rate)
+        # Lightning wraps the whole step in autocast, which is meant for the forward pass alone.
+        with autocast(self.device, torch.float32):
+            try:
+                loss = self._gradients(batch)
+            except BackendCompilerFailed as error:
+                log.info(f"Training without compilation, which failed: {str(error).strip().splitlines()[0]}")
+                torch.compiler.set_stance("force_eager")
+                loss = self._gradients(batch)
+            optimizer.step()
+        self._record(loss.item(), batch.count)
+        self.trainer.should_stop = self.finished
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.plan.optim.clip:
+            # Under float16, Lightning leaves it to a fused optimizer to unscale, which would be after clipping.
+            scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+            if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+                scaler.unscale_(optimizer)
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            torch.nn.utils.clip_grad_norm_(weights, self.plan.optim.clip)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["progress"] = asdict(self.progress)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.progress = Progress(**checkpoint["progress"])
+
+    def _gradients(self, batch: CausalBatch) -> Tensor:
+        """The gradient of the mean loss over the whole batch, however it is split."""
+        self.network.zero_grad()
+        # Dropout depends on the seed and the step alone, so a resumed run needs no saved generator.
+        reseed = torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed
+        reseed(hash((self.plan.windows.seed, self.progress.steps)))
+        losses = []
+        for part in batch.split(self.plan.hardware.micro_batch):
+            with autocast(self.device, self.plan.hardware.dtype):
+                loss = self.network(part) / batch.count
+            self.manual_backward(loss)
+            losses.append(loss.detach())
+        return torch.stack(losses).sum()
+
+    def _record(self, loss: float, tokens: int) -> None:
+        progress, now = self.progress, time.perf_counter()
+        if not math.isfinite(loss):
+            raise LmlabError(f"The loss became {loss} at step {progress.steps + 1}. Lower optim.lr")
+        progress.steps += 1
+        progress.tokens += tokens
+        progress.seconds += now - self._clock
+        progress.first_step_seconds = progress.first_step_seconds or progress.seconds
+        progress.losses.append(loss)
+        self._clock, self.loss = now, loss
+        if (rows := self.plan.budget.marks_passed(progress, _HISTORY_ROWS)) > self._rows:
+            self._rows = rows
+            self.current_row()

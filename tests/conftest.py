@@ -1,0 +1,41 @@
+import random
+
+import pytest
+
+import lmlab
+
+WORDS = ["the", "cat", "dog", "sat", "on", "a", "mat", "log", "and", "saw", "bird", "猫", "坐在", "垫子上"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LMLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def text_file(tmp_path_factory):
+    """Sentences in which each word is followed by one of two others, so that there is something to learn."""
+    draw, lines = random.Random(0), []
+    for _ in range(1500):
+        places = [draw.randrange(len(WORDS))]
+        places += [0] * 7
+        for index in range(1, len(places)):
+            places[index] = (places[index - 1] + draw.choice([1, 3])) % len(WORDS)
+        lines.append(" ".join(WORDS[place] for place in places).capitalize() + ".\n")
+    path = tmp_path_factory.mktemp("text") / "text.txt"
+    path.write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="session")
+def small(text_file):
+    """Overrides for a run that takes a moment."""
+    shape = ["model.width=32", "model.heads=2", "model.context=32", "batch_size=8", "tokenizer.size=300"]
+    return ["data=files", f"data.train={text_file}", *shape, "trainer=cpu", "trainer.precision=float32"]
+
+
+@pytest.fixture(scope="session")
+def trained_run(small, cache, tmp_path_factory):
+    return lmlab.train([*small, "budget.steps=80", f"run_dir={tmp_path_factory.mktemp('runs') / 'small'}"]).path
