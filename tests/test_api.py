@@ -11,7 +11,7 @@ AWKWARD = ["", "The ", "The histor", "two  spaces  ", "line\n", "文", "a 🙂",
 
 @pytest.fixture(scope="module")
 def model(trained_run):
-    return lmlab.load(trained_run, device="cpu", precision="fp32")
+    return lmlab.load(trained_run, device="cpu", precision="float32")
 
 
 def toy(tokenizer):

@@ -31,9 +31,6 @@ def model(monkeypatch):
 def lmlab(monkeypatch, capsys, tmp_path):
     """Run a command in this process and in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    logger = logging.getLogger("lmlab")
-    for name in ("handlers", "propagate", "level"):
-        monkeypatch.setattr(logger, name, getattr(logger, name))
 
     def run(*args, stdin=b""):
         if isinstance(stdin, bytes):
@@ -41,8 +38,10 @@ def lmlab(monkeypatch, capsys, tmp_path):
                 stdin = io.TextIOWrapper(io.BytesIO(stdin))
                 stdin.fileno = null.fileno
                 return run(*args, stdin=stdin)
-        monkeypatch.setattr(sys, "stdin", stdin)
-        with pytest.raises(SystemExit) as stopped:
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
+            patch.setattr(sys, "stdin", stdin)
+            patch.setattr(logging.getLogger("lmlab"), "handlers", [])  # as in a new process: pytest has its own
+            patch.setattr(logging.getLogger("lmlab"), "propagate", False)
             cli.main([str(arg) for arg in args])
         out, err = capsys.readouterr()
         return SimpleNamespace(code=stopped.value.code, out=out, err=err)

@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Self, TextIO
 
 from lmlab.api import split_lines
 from lmlab.errors import LmlabError
+from lmlab.files import replace_file
 
 log = logging.getLogger("lmlab")
 
@@ -102,14 +102,10 @@ def results(path: Path | None, source: Input, model: str) -> Iterator[TextIO]:
             yield stream
     else:
         _check_target(path, source, model)
-        target = path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".lmlab-", dir=target.parent) as folder:
-            partial = Path(folder, target.name)
-            with partial.open("w", encoding="utf-8") as stream:
-                yield stream
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.replace(target)
+        with replace_file(path.resolve()) as draft, draft.open("w", encoding="utf-8") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield stream
 
 
 def _check_target(path: Path, source: Input, model: str) -> None:
@@ -117,5 +113,5 @@ def _check_target(path: Path, source: Input, model: str) -> None:
         raise LmlabError(f"--output {path}: there is no folder {path.parent}")
     if path.exists() and source.is_at(path):
         raise LmlabError(f"--output {path} would overwrite the input: choose another file")
-    if path.exists() and path.resolve().is_relative_to(Path(model).resolve()):
+    if path.exists() and path.resolve().is_relative_to(Path(model).expanduser().resolve()):
         raise LmlabError(f"--output {path} would overwrite a file of {model}: choose another file")

@@ -27,7 +27,7 @@ Format = Annotated[str | None, Option(metavar="NAME", help="The file's format, s
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write the results here.")]
 Json = Annotated[bool, Option("--json", help="Give each result as a JSON object on one line.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[str, Option(metavar="NAME", help="fp32, bf16 or fp16.")]
+Precision = Annotated[str, Option(metavar="NAME", help="float32, bfloat16 or float16.")]
 BatchSize = Annotated[int | None, Option(metavar="N", help="How many sequences to run at once.")]
 
 MEASURES = (

@@ -16,7 +16,7 @@ def decode(model: LanguageModel, tokenizer: Tokenizer, strategy: Strategy, repet
     prompts = [draft.prompt for draft in strategy.drafts]
     logits, state = model.start([prompt.ids for prompt in prompts])
     if logits.isnan().any():
-        raise LmlabError("The model's predictions are NaN. Try precision fp32; if they stay so, its training diverged")
+        raise LmlabError("The model's predictions are NaN. Try precision float32; if that fails, training diverged")
     rules = Rules(prompts, tokenizer.unused, repetition_penalty, like=logits)
     while True:
         moves = strategy.advance(rules(logits))
