@@ -3,7 +3,7 @@ layers: 2
 width: 128
 context: 256
 batch_size: 8
-tokens: 2_000_000
+tokens: 1_600_000
 lr: {muon: 0.017, adamw: 0.004, sgd: 0.5}
 validations: 5
 val_tokens: 16384

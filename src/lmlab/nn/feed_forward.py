@@ -1,12 +1,12 @@
 """The position-wise network of a Transformer block, plain (Vaswani et al., 2017) or gated (Shazeer, 2020)."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lmlab.nn.gelu import gelu_tanh
 from lmlab.nn.linear import Projections
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
@@ -14,7 +14,7 @@ Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
-    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "gelu_tanh": gelu_tanh,
     "silu": F.silu,
 }
 

@@ -1,0 +1,42 @@
+"""lmlab's network, data and optimizer in a plain loop: what a run would cost without Lightning and its callbacks."""
+
+import json
+import sys
+import time
+
+import torch
+
+from benchmarks.harness import Result
+from lmlab import build, config, data
+from lmlab.hardware import autocast
+from lmlab.objectives.causal import CausalBatch
+from lmlab.specs import parse
+from lmlab.training.optimizers import build_optimizer, set_rate
+
+
+def train(overrides: list[str]) -> Result:
+    spec = parse(build.RunSpec, config.compose(overrides), "")
+    plan = build.build_plan(spec, data.prepare(spec.data, spec.tokenizer))
+    hardware, steps = plan.hardware, plan.budget.steps or 0
+    hardware.apply()
+    network = plan.network.to(hardware.device)
+    optimizer = build_optimizer(plan.optim, network, hardware.dtype)
+    start = time.perf_counter()
+    network.accelerate(hardware)
+    for step in range(steps):
+        batch = CausalBatch(*(torch.from_numpy(part).to(hardware.device) for part in plan.windows.batch(step)))
+        set_rate(optimizer, plan.optim.rate((step + 0.5) / steps))
+        network.zero_grad()
+        for part in batch.split(hardware.micro_batch):
+            with autocast(hardware.device, hardware.dtype):
+                loss = network(part) / batch.count
+            loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), plan.optim.clip or torch.inf)
+        optimizer.step()
+    loss.item()
+    speed = steps * plan.windows.batch_tokens / (time.perf_counter() - start)
+    return {"train/tokens_per_second": speed, "flops_per_token": network.flops_per_token()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(train(json.loads(sys.argv[1]))))

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from lmlab.data import TokenStore
+from lmlab.data.windows import Windows, spread_windows
+
+
+def counting_store(folder, targets):
+    """Each token is its own place in the stream."""
+    np.arange(targets + 1, dtype="<u2").tofile(folder / "tokens")
+    return TokenStore(folder / "tokens", "<u2", 1, 1, 1, "")
+
+
+@pytest.mark.parametrize("targets", [3, 8, 9, 64, 1003])
+def test_an_epoch_has_every_token_as_a_target_of_the_one_before(tmp_path, targets):
+    windows = Windows(counting_store(tmp_path, targets), context=8, batch_size=-(-targets // 8), seed=0)
+    for epoch in range(3):
+        inputs, wanted = windows.batch(epoch)
+        assert np.array_equal(inputs + 1, wanted)
+        assert set(wanted.flat) == set(range(1, targets + 1))
+
+
+def test_the_order_depends_on_the_seed_and_not_on_the_batch_size_or_on_earlier_calls(tmp_path):
+    store = counting_store(tmp_path, 1000)
+    small, large = Windows(store, 8, 50, seed=1), Windows(store, 8, 150, seed=1)
+    backwards = [small.batch(step)[0] for step in (2, 1, 0)]
+    assert np.array_equal(np.concatenate(backwards[::-1]), large.batch(0)[0])
+    assert not np.array_equal(Windows(store, 8, 150, seed=2).batch(0)[0], large.batch(0)[0])
+
+
+def test_epochs_are_shuffled_and_unlike_each_other(tmp_path):
+    windows = Windows(counting_store(tmp_path, 8000), context=8, batch_size=1000, seed=0)
+    orders = [np.arange(1000), *(windows.batch(epoch)[0][:, 0] for epoch in range(3))]
+    assert np.abs(np.corrcoef(orders) - np.eye(4)).max() < 0.15
+
+
+@pytest.mark.parametrize(("limit", "count"), [(80, 80), (10**6, 1003)])
+def test_validation_windows_span_the_split_without_repeats(tmp_path, limit, count):
+    targets = np.concatenate([window[1:] for window in spread_windows(counting_store(tmp_path, 1003), 8, limit)])
+    assert len(set(targets)) == len(targets) == count
+    assert targets.max() > 880

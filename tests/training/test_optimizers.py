@@ -1,0 +1,105 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from lmlab import config
+from lmlab.models import parse_architecture
+from lmlab.nn.linear import Projections
+from lmlab.objectives.causal import CausalModel
+from lmlab.specs import parse
+from lmlab.training.budget import Budget, BudgetSpec, Progress
+from lmlab.training.muon import orthogonalise
+from lmlab.training.optimizers import OptimSpec, build_optimizer, set_rate
+
+
+def optim(*overrides):
+    return parse(OptimSpec, config.compose(overrides)["optim"], "optim")
+
+
+def take_steps(optimizer, weights, gradients):
+    for step in gradients:
+        for weight, gradient in zip(weights, step, strict=True):
+            weight.grad = gradient.clone()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("shape", [(64, 192), (192, 64), (300, 900)])
+@pytest.mark.parametrize("scale", [1e-8, 1.0])
+def test_orthogonalising_keeps_the_singular_vectors_and_brings_the_values_near_one(shape, scale):
+    torch.manual_seed(0)
+    matrices = torch.randn(2, *shape) * scale
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    values = left.mT @ orthogonalise(matrices, torch.float32) @ right.mT
+    diagonal = values.diagonal(dim1=1, dim2=2)
+    torch.testing.assert_close(values, diagonal.diag_embed(), atol=1e-3, rtol=0)
+    assert 0.65 < diagonal.min() < diagonal.max() < 1.25
+
+
+def test_muon_treats_stacked_projections_as_separate_matrices_and_survives_a_zero_gradient():
+    stacked = Projections(8, [8, 4, 4], bias=False)
+    separate = nn.ModuleList(nn.Linear(8, rows, bias=False) for rows in stacked.parts)
+    for layer, part in zip(separate, stacked.weight.split(stacked.parts), strict=True):
+        layer.weight.data = part.detach().clone()
+    gradients, start = [torch.zeros(16, 8), *torch.randn(3, 16, 8)], stacked.weight.detach().clone()
+    take_steps(build_optimizer(optim(), stacked, torch.float32), [stacked.weight], [[g] for g in gradients])
+    weights = list(separate.parameters())
+    take_steps(build_optimizer(optim(), separate, torch.float32), weights, [g.split(stacked.parts) for g in gradients])
+    torch.testing.assert_close(stacked.weight, torch.cat(weights))
+    assert (stacked.weight - start).norm() > 0.05
+
+
+def test_muon_leaves_embeddings_to_adamw():
+    spec, ours = optim(), nn.Embedding(9, 4)
+    theirs, gradients = copy.deepcopy(ours), torch.randn(3, 1, 9, 4)
+    optimizer = build_optimizer(spec, ours, torch.float32)
+    set_rate(optimizer, spec.lr)
+    take_steps(optimizer, [ours.weight], gradients)
+    adamw = torch.optim.AdamW([theirs.weight], spec.lr * spec.embedding_scale, spec.betas, 1e-10, spec.weight_decay)
+    take_steps(adamw, [theirs.weight], gradients)
+    torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+@pytest.mark.parametrize("model", ["gpt", "gpt2"])
+@pytest.mark.parametrize("kind", ["muon", "adamw", "sgd"])
+def test_every_weight_is_in_exactly_one_group(model, kind):
+    values = config.compose([f"model={model}", f"optim={kind}"])
+    network = CausalModel(parse_architecture(values["model"]), 20)
+    optimizer = build_optimizer(parse(OptimSpec, values["optim"], "optim"), network, torch.float32)
+    grouped = [id(weight) for group in optimizer.param_groups for weight in group["params"]]
+    assert sorted(grouped) == sorted(map(id, network.parameters()))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [("linear", [0.5, 1, 1, 0.25, 0]), ("cosine", [0.5, 1, 1, 0.14645, 0]), ("constant", [0.5, 1, 1, 1, 1])],
+)
+def test_the_rate_rises_holds_and_falls(schedule, rates):
+    spec = optim("optim.lr=1", "optim.warmup=0.1", "optim.decay=0.4", f"optim.schedule={schedule}")
+    assert [spec.rate(progress) for progress in (0.05, 0.1, 0.6, 0.9, 1)] == pytest.approx(rates, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "epoch_tokens", "expected"),
+    [
+        (["budget.steps=1e4"], 1000, Budget(10_000, None)),
+        (["budget.epochs=2.5"], 1000, Budget(25, None)),
+        (["budget.tokens=1001"], 1000, Budget(11, None)),
+        (["budget.flops=7e6"], 1000, Budget(10_000, None)),
+        (["budget.seconds=9"], 1000, Budget(None, 9)),
+        (["budget.seconds=9", "budget.steps=7", "budget.epochs=1"], 1000, Budget(7, 9)),
+        (["budget.default.tokens=1e6"], 10**9, Budget(10_000, None)),
+        (["budget.default.tokens=1e6"], 10_000, Budget(400, None)),
+        ([], 10, Budget(50, None)),
+    ],
+)
+def test_a_budget_replaces_the_default(overrides, epoch_tokens, expected):
+    spec = parse(BudgetSpec, config.compose(overrides)["budget"], "budget")
+    assert spec.resolve(100, epoch_tokens, 7) == expected
+
+
+def test_compilation_uses_up_seconds_but_not_the_warm_up():
+    budget = Budget(None, 100)
+    spent = [budget.spent(Progress(steps=1, seconds=now, first_step_seconds=40)) for now in (40, 70, 100)]
+    assert spent == [0, 0.5, 1]
