@@ -87,7 +87,9 @@ def alternate(contenders: dict[str, Callable[[int], Result]], rounds: int, folde
                 file.write_text(json.dumps(contender(seed)), "utf-8")
             results[name].append(json.loads(file.read_bytes()))
             print(name, seed, _brief(results[name][-1]), file=sys.stderr, flush=True)
-    medians = {name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in results.items()}
+    medians = {
+        name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in results.items()
+    }
     print(f"{platform.platform()}, torch {torch.__version__}, {torch.get_num_threads()} threads; median of {rounds}")
     for name, result in medians.items():
         print(f"{name}: {_brief(result)}")
@@ -104,7 +106,9 @@ def window_loss(logits: Callable[[Tensor], Tensor], tokens: Iterable[int], conte
     """The evaluator of all contenders: mean loss of every token but the first, in windows that do not overlap."""
     stream = torch.from_numpy(np.array(tokens, np.int64))
     whole = (len(stream) - 1) // context * context
-    batches = list(zip(*(part.view(-1, context).split(8) for part in (stream[:whole], stream[1 : whole + 1])), strict=True))
+    batches = list(
+        zip(*(part.view(-1, context).split(8) for part in (stream[:whole], stream[1 : whole + 1])), strict=True)
+    )
     if rest := len(stream) - 1 - whole:  # The last window is filled up; a causal model can't see with what.
         batches.append((F.pad(stream[whole:-1], (0, context - rest))[None], stream[None, whole + 1 :]))
     with torch.no_grad():
@@ -145,4 +149,6 @@ def matrix_ceiling(device: str = "cpu") -> float:
 
 
 def _brief(result: Result) -> str:
-    return ", ".join(f"{key} {value:.5g}" for key, value in result.items() if "perplexity" not in key and "oov" not in key)
+    return ", ".join(
+        f"{key} {value:.5g}" for key, value in result.items() if "perplexity" not in key and "oov" not in key
+    )

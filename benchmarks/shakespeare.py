@@ -40,7 +40,9 @@ def nanogpt(checkout: Path, text: Path) -> Result:
     model = GPT(GPTConfig(**saved["model_args"])).eval()
     model.load_state_dict(saved["model"])
     # Every 250th step's printed time includes an evaluation, so those count as average steps.
-    times = [float(ms) / 1000 for step, ms in re.findall(r"iter (\d+):.* time ([\d.]+)ms", process.output) if int(step) % 250]
+    times = [
+        float(ms) / 1000 for step, ms in re.findall(r"iter (\d+):.* time ([\d.]+)ms", process.output) if int(step) % 250
+    ]
     loss = harness.window_loss(lambda inputs: model(inputs, inputs)[0], held_out, CONTEXT)
     return {"train/seconds": 2000 * statistics.mean(times), "loss": loss} | process.cost
 
@@ -65,7 +67,11 @@ def main() -> None:
     contenders = {"lmlab": lmlab, "nanogpt": lambda seed: nanogpt(args.nanogpt, args.text), "nanochat": nanochat}
     results = harness.alternate(contenders, args.rounds, args.results / "shakespeare")
     verdict("loss", results["lmlab"]["loss"], at_most=1.88)
-    for peer, key, target in [("nanogpt", "train/seconds", 10), ("nanochat", "train/seconds", 2), ("nanogpt", "process_seconds", 4)]:
+    for peer, key, target in [
+        ("nanogpt", "train/seconds", 10),
+        ("nanochat", "train/seconds", 2),
+        ("nanogpt", "process_seconds", 4),
+    ]:
         verdict(f"{key}, times faster than {peer}", results[peer][key] / results["lmlab"][key], at_least=target)
 
 

@@ -20,7 +20,8 @@ def main() -> None:
     args = harness.arguments(__doc__, "dump", *PEERS, rounds=1).parse_args()
     job = ["data=wiki", f"data.dump={args.dump}", "tokenizer.size=8192", "model.context=256", "trainer=cpu"]
     corpus = run.prepare(job)
-    assert (test := corpus.test)
+    test = corpus.test
+    assert test
 
     def lmlab(seconds: float, seed: int) -> Result:
         overrides = [*job, f"budget.seconds={seconds}", f"seed={seed}"]
@@ -29,13 +30,17 @@ def main() -> None:
     def peer(name: str, seed: int) -> Result:
         data = {"train": corpus.train.path, "held_out": test.path, "vocabulary": corpus.tokenizer.size}
         how = {"seconds": SECONDS, "compile": True, "precision": harness.best_precision(), "seed": seed}
-        return harness.run_loop("peers", {"peer": name, "path": getattr(args, name)} | SHAPE | PEERS[name][0] | data | how)
+        return harness.run_loop(
+            "peers", {"peer": name, "path": getattr(args, name)} | SHAPE | PEERS[name][0] | data | how
+        )
 
     contenders = {}
     for name, (_, share) in PEERS.items():
         contenders |= {name: partial(peer, name), f"lmlab_for_{name}": partial(lmlab, SECONDS * share)}
     results = harness.alternate(contenders, args.rounds, args.results / "wikipedia")
-    bits = {name: result["loss"] * (len(test.tokens) - 1) / test.bytes / math.log(2) for name, result in results.items()}
+    bits = {
+        name: result["loss"] * (len(test.tokens) - 1) / test.bytes / math.log(2) for name, result in results.items()
+    }
     for name, (_, share) in PEERS.items():
         label = f"test bits per byte in {SECONDS * share:.0f} s, against {name}'s in {SECONDS} s"
         harness.verdict(label, bits[f"lmlab_for_{name}"], at_most=bits[name])

@@ -25,7 +25,19 @@ def test_the_command_line_beats_the_experiment_which_beats_the_model_and_the_siz
 
 @pytest.mark.parametrize(
     "path",
-    ["语料/新 闻.txt", "a (1).txt", "~/it's!.txt", "lr=0.1/x", "a,b.txt", "007", "1.10", "true", "[ab]*.txt", "[2024]", r"C:\my data\\"],
+    [
+        "语料/新 闻.txt",
+        "a (1).txt",
+        "~/it's!.txt",
+        "lr=0.1/x",
+        "a,b.txt",
+        "007",
+        "1.10",
+        "true",
+        "[ab]*.txt",
+        "[2024]",
+        r"C:\my data\\",
+    ],
 )
 def test_any_ordinary_path_works_as_typed(path):
     values = config.compose(["data=files", f"data.train={path}", f"run_dir={path}"])

@@ -10,8 +10,17 @@ import torch
 import lmlab
 from lmlab import hardware
 
-AUTO = {"device": "cpu", "precision": "auto", "attention": "auto", "compile": "auto", "threads": "auto", "micro_batch": "auto"}
-WORK = hardware.Workload(width=128, context=256, batch_size=20, parameters=10**6, activations=10**4, flops=1e12, seconds=None)
+AUTO = {
+    "device": "cpu",
+    "precision": "auto",
+    "attention": "auto",
+    "compile": "auto",
+    "threads": "auto",
+    "micro_batch": "auto",
+}
+WORK = hardware.Workload(
+    width=128, context=256, batch_size=20, parameters=10**6, activations=10**4, flops=1e12, seconds=None
+)
 
 
 def choose(work=None, **asked):
@@ -43,7 +52,14 @@ def test_a_default_run_on_an_avx2_cpu_is_float32_and_says_only_its_own_lines(sma
     job = [*small, "trainer.precision=auto", "budget.steps=5", f"run_dir={tmp_path}"]
     result = run_training(job, ONEDNN_MAX_CPU_ISA="AVX2", ATEN_CPU_CAPABILITY="avx2")
     before, after = result.stderr.split("\n\nTrained on")
-    assert [line.split()[0] for line in before.splitlines()] == ["Data:", "Tokens:", "Model:", "Budget:", "Hardware:", *["Step"] * 5]
+    assert [line.split()[0] for line in before.splitlines()] == [
+        "Data:",
+        "Tokens:",
+        "Model:",
+        "Budget:",
+        "Hardware:",
+        *["Step"] * 5,
+    ]
     assert "float32" in before and "bits_per_byte" in after and "generate" in after.splitlines()[-1]
     assert not result.stdout
 
@@ -57,7 +73,9 @@ def test_without_a_compiler_training_goes_on_eagerly_and_says_so(small, tmp_path
     )
     assert "Training without compilation" in result.stderr and "Traceback" not in result.stderr
     eager = lmlab.train([*job, f"run_dir={tmp_path / 'eager'}"])
-    assert json.loads((tmp_path / "run" / "metrics.json").read_bytes())["val/loss"] == pytest.approx(eager.metrics["val/loss"])
+    assert json.loads((tmp_path / "run" / "metrics.json").read_bytes())["val/loss"] == pytest.approx(
+        eager.metrics["val/loss"]
+    )
 
 
 @pytest.mark.parametrize("model", ["gpt", pytest.param("gpt2", marks=pytest.mark.slow)])

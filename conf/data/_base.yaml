@@ -3,7 +3,7 @@ train: null
 val: null # null: cut from the training data; none: no such split
 test: null
 holdout: 0.05 # the share of the text that each cut split gets,
-holdout_bytes: 4000000 # up to this size
+holdout_bytes: 1000000 # up to this size
 unit: null # what an end token closes: line or document; null: the tokenizer's own
 limit: null # read only so much for training: a number of documents, or a size such as 50MB
 seed: 0 # of the splits and of the tokenizer's sample

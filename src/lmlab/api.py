@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from lmlab.bundles.manifest import find_bundle
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.interfaces import LanguageModel, Tokenizer
@@ -40,19 +41,27 @@ class Prediction:
 
 def load(source: str | Path, *, device: str = AUTO, precision: str = AUTO, batch_size: int | None = None) -> Model:
     """Open a run folder or a bundle."""
-    from lmlab.bundles import open_model
-
     if batch_size is not None and batch_size < 1:
         raise LmlabError(f"batch-size is {batch_size}, but must be at least 1")
-    language_model, tokenizer = open_model(source, device, precision, batch_size)
-    return Model(language_model, tokenizer, batch_size)
+    folder, manifest = find_bundle(Path(source).expanduser())
+    from lmlab.bundles.neural import load_language_model
+
+    language_model, tokenizer = load_language_model(folder, manifest, device, precision, batch_size)
+    return Model(language_model, tokenizer, batch_size, manifest.unit)
 
 
 class Model:
-    def __init__(self, language_model: LanguageModel, tokenizer: Tokenizer, batch_size: int | None = None) -> None:
+    def __init__(
+        self,
+        language_model: LanguageModel,
+        tokenizer: Tokenizer,
+        batch_size: int | None = None,
+        unit: str | None = None,
+    ) -> None:
         self.language_model = language_model
         self.tokenizer = tokenizer
         self.batch_size = batch_size
+        self.unit = unit or tokenizer.unit
 
     @overload
     def generate(self, prompts: str = ..., **settings: Any) -> Generation: ...
@@ -92,7 +101,7 @@ class Model:
     @overload
     def score(self, texts: list[str], *, unit: Unit | None = ..., **options: bool) -> list[Score]: ...
     def score(self, texts: str | list[str], *, unit: Unit | None = None, **options: bool) -> Score | list[Score]:
-        """Score each text on its own. `unit` is what an end token closes; by default the tokenizer's.
+        """Score each text on its own. `unit` is what an end token closes; by default as in training.
 
         The options are bos=False and eos=False, to leave out the start and end tokens, and tokens=True, to list each
         token's log-probability.
@@ -127,7 +136,7 @@ class Model:
 
         if unit not in (None, "line", "document"):
             raise LmlabError(f'unit: "{unit}" is not known. Choose from line, document')
-        return Scorer(self.language_model, self.tokenizer, unit or self.tokenizer.unit, **options)
+        return Scorer(self.language_model, self.tokenizer, unit or self.unit, **options)
 
     @cached_property
     def _generator(self) -> Generator:

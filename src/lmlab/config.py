@@ -15,12 +15,12 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from lmlab import conf
+import lmlab.conf
 from lmlab.errors import LmlabError
 
 Values = dict[str, Any]
 
-_HOME = Path(conf.__file__).parent
+_HOME = Path(lmlab.conf.__file__).parent
 # Their values are names, whatever they look like: Hydra would read 007 as 7, and a,b as a sweep.
 _NAMES = re.compile(r"run_dir|resume|tokenizer\.(source|vocab)|data\.(train|val|test|dump|name|config|revision)")
 
@@ -78,7 +78,12 @@ def _for_hydra(override: str) -> str:
         if value.startswith("[") and value.endswith("]") and "," in value:
             return f"{key}=[{','.join(_quoted(item.strip()) for item in value[1:-1].split(','))}]"
         return f"{key}={_quoted(value)}"
-    if _NAMES.fullmatch(key) and value != "null" and not value.startswith(("[", "'", '"')):
+    if (
+        _NAMES.fullmatch(key)
+        and value != "null"
+        and not value.startswith(("'", '"'))
+        and not (key.startswith("data.") and isinstance(parsed.value(), list))
+    ):
         return f"{key}={_quoted(value)}"
     if parsed.is_sweep_override():
         raise LmlabError(f"{override} gives several values, but a run takes one")

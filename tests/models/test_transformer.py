@@ -44,7 +44,9 @@ def test_sequences_of_unequal_length_read_as_they_do_alone(network):
 def test_a_cache_takes_several_tokens_at_a_time(network):
     tokens, cache = torch.randint(50, (20,)), network.backbone.empty_state()
     with torch.no_grad():
-        parts = [network.backbone(tokens[a:b], Layout.of([b - a], CPU, [a]), cache).hidden for a, b in [(0, 7), (7, 20)]]
+        parts = [
+            network.backbone(tokens[a:b], Layout.of([b - a], CPU, [a]), cache).hidden for a, b in [(0, 7), (7, 20)]
+        ]
         torch.testing.assert_close(torch.cat(parts), read(network, tokens[None]).hidden)
 
 
@@ -68,7 +70,9 @@ def test_training_gradients_equal_those_of_plain_autograd(make_network, variant,
 
 def test_gpt2_gives_the_logits_and_attention_of_transformers(make_network):
     network = make_network("model=gpt2")
-    settings = transformers.GPT2Config(vocab_size=50, n_positions=24, n_embd=32, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1)
+    settings = transformers.GPT2Config(
+        vocab_size=50, n_positions=24, n_embd=32, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1
+    )
     reference = transformers.AutoModelForCausalLM.from_config(settings, attn_implementation="eager").eval()
     names = {
         "backbone.embedding": "wte", "backbone.positions.table": "wpe", "backbone.norm": "ln_f", "backbone.blocks": "h",
@@ -106,7 +110,10 @@ def test_gpt_is_a_stock_qwen3(make_network, kv_heads):
         "attention.query_norm": "self_attn.q_norm", "attention.key_norm": "self_attn.k_norm",
         "attention.out": "self_attn.o_proj", "feed_forward.down": "mlp.down_proj",
     }  # fmt: skip
-    stacked = {"attention.qkv": ["self_attn.q", "self_attn.k", "self_attn.v"], "feed_forward.up": ["mlp.gate", "mlp.up"]}
+    stacked = {
+        "attention.qkv": ["self_attn.q", "self_attn.k", "self_attn.v"],
+        "feed_forward.up": ["mlp.gate", "mlp.up"],
+    }
     weights = {}
     for name, weight in network.named_parameters():
         if ours := next((key for key in stacked if key in name), None):
@@ -158,7 +165,9 @@ def test_a_fresh_gpt_attends_to_what_followed_the_last_time(size):
     assert (second[61:] == torch.arange(2, 61)).float().mean() > 0.8
 
 
-@pytest.mark.parametrize("shape", [["width=2"], ["width=7", "head_width=2"], ["layers=1"], ["width=200"], ["context=1"]])
+@pytest.mark.parametrize(
+    "shape", [["width=2"], ["width=7", "head_width=2"], ["layers=1"], ["width=200"], ["context=1"]]
+)
 def test_odd_shapes_give_a_finite_loss(shape):
     network = CausalModel(parse_architecture(config.compose([f"model.{key}" for key in shape])["model"]), 9)
     assert network(CausalBatch(*torch.randint(9, (2, 2, 1)))).isfinite()

@@ -43,7 +43,9 @@ def test_a_run_resumes_on_the_gpu(train, precision, monkeypatch):
     job = [f"trainer.precision={precision}", "model.dropout=0.1", "trainer.checkpoint_seconds=1e-9", "budget.steps=12"]
     unbroken, step = train("unbroken", *job), CausalModule.training_step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(CausalModule, "training_step", lambda self, batch: 1 / (self.progress.steps - 7) and step(self, batch))
+        patch.setattr(
+            CausalModule, "training_step", lambda self, batch: 1 / (self.progress.steps - 7) and step(self, batch)
+        )
         train("broken", *job)
     weights = [load_file(run.path / "model" / "weights.safetensors") for run in (unbroken, train("broken", *job))]
     torch.testing.assert_close(*weights, atol=2e-3, rtol=0)

@@ -76,7 +76,13 @@ def test_a_run_keeps_its_unit_for_scoring(train, tmp_path):
 
 
 def test_the_run_folder_is_as_documented(trained_run):
-    assert {path.name for path in trained_run.iterdir()} == {"config.yaml", "metrics.json", "history.csv", "model", "checkpoints"}
+    assert {path.name for path in trained_run.iterdir()} == {
+        "config.yaml",
+        "metrics.json",
+        "history.csv",
+        "model",
+        "checkpoints",
+    }
     metrics = json.loads((trained_run / "metrics.json").read_bytes())
     assert (metrics["train/steps"], metrics["train/tokens"]) == (80, 80 * 8 * 32)
     assert metrics["parameters"] == sum(weight.numel() for weight in weights(trained_run).values())
@@ -123,9 +129,13 @@ def test_a_budget_in_seconds_ends_at_the_first_step_past_it(train):
     assert float(rows[-2]["seconds"]) < 1 <= float(rows[-1]["seconds"])
 
 
-@pytest.mark.parametrize(("step", "number", "error"), [(7, signal.SIGINT, KeyboardInterrupt), (8, signal.SIGTERM, SystemExit)])
+@pytest.mark.parametrize(
+    ("step", "number", "error"), [(7, signal.SIGINT, KeyboardInterrupt), (8, signal.SIGTERM, SystemExit)]
+)
 @pytest.mark.parametrize("model", ["gpt", "gpt2"])
-def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(train, signal_at, tmp_path, model, step, number, error):
+def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(
+    train, signal_at, tmp_path, model, step, number, error
+):
     job = [f"model={model}", "budget.steps=20", "model.dropout=0.1"]
     unbroken = train(*job, name="unbroken")
     signal_at(step, number)
@@ -134,7 +144,9 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(train, signal_a
     assert not (tmp_path / "run" / "metrics.json").exists()
     resumed = lmlab.train([f"resume={tmp_path / 'run'}"]) if number == signal.SIGINT else train(*job)
     torch.testing.assert_close(weights(resumed.path), weights(unbroken.path), atol=0, rtol=0)
-    assert [row | {"seconds": 0} for row in history(resumed.path)] == [row | {"seconds": 0} for row in history(unbroken.path)]
+    assert [row | {"seconds": 0} for row in history(resumed.path)] == [
+        row | {"seconds": 0} for row in history(unbroken.path)
+    ]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 

@@ -16,6 +16,7 @@ RUN_BUNDLE = "model"  # a run folder's bundle
 class Manifest(Spec, frozen=True):
     format: int
     task: Literal["clm"]
+    unit: str  # what an end token closed in training
     architecture: dict[str, Any]
 
     def write(self, folder: Path) -> None:

@@ -24,9 +24,9 @@ _TOKENIZER = "tokenizer"
 _HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
 
 
-def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer) -> None:
+def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer, unit: str) -> None:
     with publish(folder) as draft:
-        Manifest(FORMAT, "clm", msgspec.to_builtins(network.architecture)).write(draft)
+        Manifest(FORMAT, "clm", unit, msgspec.to_builtins(network.architecture)).write(draft)
         tokenizer.save(draft / _TOKENIZER)
         # A tied table is stored once, under its first name.
         save_file({name: weight.detach() for name, weight in network.named_parameters()}, draft / _WEIGHTS)

@@ -113,7 +113,7 @@ def score(
     tokens: Annotated[bool, Option("--tokens", help="Also give each token's log-probability.")] = False,
     no_bos: Annotated[bool, Option("--no-bos", help="No start token: the first token is only context.")] = False,
     no_eos: Annotated[bool, Option("--no-eos", help="Do not score end tokens.")] = False,
-    unit: Annotated[Unit | None, Option(help="What an end token closes. By default the tokenizer's.")] = None,
+    unit: Annotated[Unit | None, Option(help="What an end token closes. By default as in training.")] = None,
     file: File = None,
     encoding: Encoding = None,
     column: Column = None,

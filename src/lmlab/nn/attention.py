@@ -72,7 +72,7 @@ class Attention(nn.Module):
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
         dropout = self.dropout if self.training else 0.0
-        if view.weights is not None:
+        if view.weights is not None and view.bias is not None:
             view.weights.append((self.scale * q @ self._ungrouped(k).mT + view.bias).softmax(-1))
         if self.kernel == "blocked" and self.training and view.bias is None and q.shape[2] > 1 and not dropout:
             matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))

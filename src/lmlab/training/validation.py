@@ -44,7 +44,7 @@ class KeepBest(Callback):
             line += f", val loss {metrics['loss']:.3f}"
             value = metrics[plan.monitor]
         if value is None or progress.best is None or value <= progress.best or math.isnan(progress.best):
-            save_bundle(self.folder.bundle, plan.network, plan.corpus.tokenizer)
+            save_bundle(self.folder.bundle, plan.network, plan.corpus.tokenizer, plan.corpus.unit)
             progress.best = value
         self.folder.write_history(progress.history)
         log.info(line)
