@@ -15,12 +15,12 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-import lmlab.conf
 from lmlab.errors import LmlabError
+from lmlab.files import conf_dir
 
 Values = dict[str, Any]
 
-_HOME = Path(lmlab.conf.__file__).parent
+_CONF = conf_dir()
 # Their values are names, whatever they look like: Hydra would read 007 as 7, and a,b as a sweep.
 _NAMES = re.compile(r"run_dir|resume|tokenizer\.(source|vocab)|data\.(train|val|test|dump|name|config|revision)")
 
@@ -42,7 +42,7 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
         if not (match := re.match(r"Could not override '([^']+)'", str(error))):
             cause = str(error) or str(error.__cause__)
             raise LmlabError(f"The settings can't be read: {' '.join(cause.split())}") from None
-        choices_only = [argument for argument in arguments if (_HOME / argument.partition("=")[0]).is_dir()]
+        choices_only = [argument for argument in arguments if (_CONF / argument.partition("=")[0]).is_dir()]
         known = [*_keys(_compose(search + choices_only)), "experiment"]
         close = difflib.get_close_matches(match[1], known, 1, 0.75)
         close = close or [key for key in known if key.rpartition(".")[2] == match[1].rpartition(".")[2]]
@@ -58,7 +58,7 @@ def _compose(arguments: list[str]) -> Values:
     outer = GlobalHydra.instance().hydra  # The caller may be a Hydra application itself.
     GlobalHydra.instance().clear()
     try:
-        with hydra.initialize_config_dir(str(_HOME), version_base="1.3"):
+        with hydra.initialize_config_dir(str(_CONF), version_base="1.3"):
             values: Any = OmegaConf.to_container(
                 hydra.compose("config", arguments), resolve=True, throw_on_missing=True
             )
@@ -99,7 +99,7 @@ def _own_folder(config_dir: Path) -> Path:
     if not folder.is_dir():
         raise LmlabError(f"--config-dir: {config_dir} is not a folder")
     for file in folder.glob("*/*.yaml"):
-        if folder != _HOME.resolve() and (_HOME / file.relative_to(folder)).exists():
+        if folder != _CONF.resolve() and (_CONF / file.relative_to(folder)).exists():
             raise LmlabError(f"{file} has the name of a built-in file, which Hydra would read instead. Rename it")
     return folder
 

@@ -1,12 +1,17 @@
-"""Where the cache is, and how a file or folder is written so that it is either whole or absent."""
+"""Where configs and cache are, and how a file or folder is written so that it is either whole or absent."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import platformdirs
+
+
+def conf_dir() -> Path:
+    return Path(str(import_module("lmlab.conf").__file__)).parent
 
 
 def cache_dir() -> Path:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lmlab import conf
+from lmlab.files import conf_dir
 
 GROUPS = ("model", "task", "data")
 
@@ -10,7 +10,7 @@ GROUPS = ("model", "task", "data")
 def catalog() -> str:
     paragraphs = []
     for group in GROUPS:
-        files = sorted((Path(conf.__file__).parent / group).glob("[!_]*.yaml"))
+        files = sorted((conf_dir() / group).glob("[!_]*.yaml"))
         rows = [f"{f'{group}={file.stem}':<20} {_description(file)}" for file in files]
         paragraphs.append("\n".join(["\b", *rows]))  # the mark that stops Typer from refilling a paragraph
     return "\n\n".join(paragraphs)
