@@ -20,8 +20,8 @@ NANOGPT_RECIPE = (
     "--block_size=64 --batch_size=12 --n_layer=4 --n_head=4 --n_embd=128 --max_iters=2000 --lr_decay_iters=2000 "
     "--dropout=0.0"
 )
-# The best of a search on nanochat's behalf, with the fewest steps that reach the loss.
-NANOCHAT = {"layers": 4, "width": 128, "heads": 4, "batch_size": 32, "lr": 1.5, "warmup": 0, "steps": 150}
+# The best of a search on nanochat's behalf, with about the fewest steps that reach the loss.
+NANOCHAT = {"layers": 4, "width": 128, "heads": 4, "batch_size": 16, "lr": 1.0, "warmup": 0, "steps": 250}
 
 
 def nanogpt(checkout: Path, text: Path) -> Result:

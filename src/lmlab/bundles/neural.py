@@ -1,12 +1,14 @@
 """Saving and loading the bundle of a neural model."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from lmlab.bundles.manifest import FORMAT, MANIFEST_FILE, Manifest
 from lmlab.errors import LmlabError
@@ -22,6 +24,15 @@ from lmlab.text import load_tokenizer
 _WEIGHTS = "weights.safetensors"
 _TOKENIZER = "tokenizer"
 _HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
+
+
+class _NoRandomWeights(TorchFunctionMode):
+    """Skips draws that loading would replace. The meta device would too, but importing its kernels takes a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ in ("normal_", "uniform_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
 
 
 def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer, unit: str) -> None:
@@ -40,13 +51,13 @@ def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalMod
         weights = load_file(folder / _WEIGHTS)
     except (LmlabError, OSError, SafetensorError) as error:
         raise LmlabError(f"The model in {folder} is damaged ({error}). Copy it again") from None
-    with torch.device("meta"):
+    with _NoRandomWeights():
         network = CausalModel(architecture, vocabulary)
     expected = dict(network.named_parameters())
     for name in sorted(expected.keys() | weights.keys()):
         if name not in expected or name not in weights or expected[name].shape != weights[name].shape:
             raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({name}). Copy it again")
-        torch.utils.swap_tensors(expected[name], nn.Parameter(weights[name].float()))
+        expected[name].data = weights[name].float()
     return network.eval()
 
 

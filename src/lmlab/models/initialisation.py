@@ -33,8 +33,6 @@ def embedding_scale(scheme: Scheme, tied: bool) -> float:
 def initialise(
     scheme: Scheme, embedding: nn.Embedding, blocks: Sequence[Block], geometry: Geometry, rotary: bool
 ) -> None:
-    if embedding.weight.is_meta:
-        return
     if scheme == "gpt2":
         reading, writing = _GPT2_STD, _GPT2_STD / math.sqrt(2 * len(blocks))
     else:

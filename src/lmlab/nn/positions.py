@@ -56,12 +56,11 @@ POSITIONS: Registry[Positions] = Registry("model.positions")
 
 def frequencies(features: int, base: float) -> Tensor:
     """Radians a position for each pair of features, falling geometrically from 1 towards 1 / base."""
-    return base ** (-torch.arange(0, features, 2, device="cpu") / features)
+    return base ** (-torch.arange(0, features, 2) / features)
 
 
 def _angles(context: int, features: int, base: float) -> Tensor:
-    # On the CPU even when the network is built without weights, to be filled from a bundle: these are not stored.
-    return torch.outer(torch.arange(context, device="cpu"), frequencies(features, base))
+    return torch.outer(torch.arange(context), frequencies(features, base))
 
 
 @POSITIONS.register("learned")
