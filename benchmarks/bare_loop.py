@@ -12,13 +12,18 @@ from lmlab.hardware import autocast
 from lmlab.objectives.causal import CausalBatch
 from lmlab.specs import parse
 from lmlab.training.optimizers import build_optimizer, set_rate
+from lmlab.training.plan import Plan
 
 
 def train(overrides: list[str]) -> Result:
     spec = parse(build.RunSpec, config.compose(overrides), "")
     plan = build.build_plan(spec, data.prepare(spec.data, spec.tokenizer))
+    with plan.hardware.applied():
+        return _loop(plan)
+
+
+def _loop(plan: Plan) -> Result:
     hardware, steps = plan.hardware, plan.budget.steps or 0
-    hardware.apply()
     network = plan.network.to(hardware.device)
     optimizer = build_optimizer(plan.optim, network, hardware.dtype)
     start = time.perf_counter()

@@ -44,7 +44,7 @@ def main() -> None:
         return harness.run_loop("peers", {"peer": "nanogpt", "path": args.nanogpt} | SHAPE | data | how)
 
     contenders = {"gpt2": partial(lmlab, "gpt2"), "nanogpt": nanogpt, "gpt": partial(lmlab, "gpt")}
-    results = harness.alternate(contenders, args.rounds, args.results / "gpu")
+    results = harness.alternate(contenders, args)
     print(f"matrix ceiling: {harness.matrix_ceiling('cuda') / 1e12:.0f} TFLOP/s")
     ratio = results["gpt2"]["train/tokens_per_second"] / results["nanogpt"]["train/tokens_per_second"]
     harness.verdict("gpt2, times nanoGPT", ratio, at_least=1)

@@ -1,6 +1,7 @@
 """What the comparisons share: cold processes, one evaluator, and results that are kept."""
 
 import argparse
+import hashlib
 import json
 import os
 import platform
@@ -11,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ from lmlab.nn.layout import Layout
 
 ROOT = Path(__file__).parent.parent
 Result = dict[str, Any]
+# A child starts with its parent's peak memory, so a small process stands between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stderr=subprocess.STDOUT, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 def arguments(doc: str | None, *paths: str, rounds: int = 3) -> argparse.ArgumentParser:
@@ -49,19 +57,16 @@ class Process:
 
 def run_cold(command: Sequence[object], cwd: Path = ROOT) -> Process:
     """Run Python with these arguments, with empty caches of tokens and of compiled code."""
-    with TemporaryDirectory() as cache, TemporaryFile() as output:
+    with TemporaryDirectory() as cache:
         caches = {name: f"{cache}/{name}" for name in ("LMLAB_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *map(str, command)], cwd=cwd, env=os.environ | caches, stdout=output, stderr=output
+        launch = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, command)]
+        done = subprocess.run(
+            launch, cwd=cwd, env=os.environ | caches, capture_output=True, encoding="utf-8", check=False
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        text = output.read().decode()
-    if status:
-        raise SystemExit(f"{command} failed:\n{text}")
-    return Process(text, seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stdout}{done.stderr}")
+    seconds, peak = map(float, done.stderr.split())
+    return Process(done.stdout, seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def run_lmlab(overrides: Sequence[str], scored: Callable[[Path], Result] = lambda run: {}) -> Result:
@@ -76,8 +81,16 @@ def run_loop(module: str, settings: Any) -> Result:
     return json.loads(process.output.splitlines()[-1]) | process.cost
 
 
-def alternate(contenders: dict[str, Callable[[int], Result]], rounds: int, folder: Path) -> dict[str, Result]:
-    """Each contender in turn, round after round, given the round as its seed. The medians, by contender."""
+def alternate(contenders: dict[str, Callable[[int], Result]], args: argparse.Namespace) -> dict[str, Result]:
+    """Each contender in turn, round after round, given the round as its seed. The medians, by contender.
+
+    Each result is kept, so a series that was stopped goes on, as long as the code and the arguments are the same.
+    """
+    rounds, digest = args.rounds, hashlib.sha256(repr(vars(args) | {"rounds": None}).encode())
+    for pattern in ("src/**/*.py", "conf/**/*.yaml", "benchmarks/*.py"):
+        for source in sorted(ROOT.glob(pattern)):
+            digest.update(source.read_bytes())
+    folder = args.results / f"{Path(sys.argv[0]).stem}-{digest.hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     results: dict[str, list[Result]] = {name: [] for name in contenders}
     for seed in range(rounds):
@@ -91,6 +104,7 @@ def alternate(contenders: dict[str, Callable[[int], Result]], rounds: int, folde
         name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in results.items()
     }
     print(f"{platform.platform()}, torch {torch.__version__}, {torch.get_num_threads()} threads; median of {rounds}")
+    print(f"This CPU's best precision is {best_precision()}: {matrix_ceiling() / 1e9:.0f} GFLOP/s in matrix products")
     for name, result in medians.items():
         print(f"{name}: {_brief(result)}")
     return medians

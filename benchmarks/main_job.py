@@ -46,7 +46,7 @@ def main() -> None:
         "lmlab": lambda seed: run_lmlab([*job, "trainer=cpu", f"seed={seed}"]),
         "kenlm": lambda seed: kenlm(args.kenlm, corpus),
     }
-    results = alternate(contenders, args.rounds, args.results / f"main_job-{corpus.fingerprint}")
+    results = alternate(contenders, args)
     ours = results["lmlab"]
     verdict("seconds, whole process", ours["process_seconds"], at_most=180)
     verdict("peak MB", ours["peak_mb"], at_most=2000)

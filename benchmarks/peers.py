@@ -82,6 +82,7 @@ def nanochat(s: Settings) -> Peer:
         for group in optimizer.param_groups:
             if group["kind"] == "muon":
                 group["momentum"] = 0.85 + 0.12 * step / 400 if step < 400 else 0.90 + 0.07 * left
+                # Times the rate, about what its script derives for these shapes.
                 group["weight_decay"] = 0.05 * (1 + math.cos(math.pi * spent))
         return min((step + 1) / (s.warmup + 1), 0.05 + 0.95 * left)
 

@@ -65,8 +65,10 @@ def main() -> None:
             return harness.run_loop("peers", {"peer": "nanochat", "path": args.nanochat} | NANOCHAT | data | how)
 
     contenders = {"lmlab": lmlab, "nanogpt": lambda seed: nanogpt(args.nanogpt, args.text), "nanochat": nanochat}
-    results = harness.alternate(contenders, args.rounds, args.results / "shakespeare")
+    results = harness.alternate(contenders, args)
     verdict("loss", results["lmlab"]["loss"], at_most=1.88)
+    for peer in ("nanogpt", "nanochat"):
+        verdict(f"{peer} trained no longer than it had to; its loss", results[peer]["loss"], at_least=1.87)
     for peer, key, target in [
         ("nanogpt", "train/seconds", 10),
         ("nanochat", "train/seconds", 2),

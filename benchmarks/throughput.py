@@ -36,7 +36,7 @@ def main() -> None:
         "lmlab_tiny": lambda seed: harness.run_lmlab(tiny),
         "bare_loop_tiny": lambda seed: harness.run_loop("bare_loop", tiny),
     }
-    results = harness.alternate(contenders, args.rounds, args.results / "throughput")
+    results = harness.alternate(contenders, args)
     speeds = {name: result[SPEED] for name, result in results.items()}
     ceiling = harness.matrix_ceiling()
     for name, speed in speeds.items():

@@ -37,7 +37,7 @@ def main() -> None:
     contenders = {}
     for name, (_, share) in PEERS.items():
         contenders |= {name: partial(peer, name), f"lmlab_for_{name}": partial(lmlab, SECONDS * share)}
-    results = harness.alternate(contenders, args.rounds, args.results / "wikipedia")
+    results = harness.alternate(contenders, args)
     bits = {
         name: result["loss"] * (len(test.tokens) - 1) / test.bytes / math.log(2) for name, result in results.items()
     }

@@ -19,7 +19,14 @@ AUTO = {
     "micro_batch": "auto",
 }
 WORK = hardware.Workload(
-    width=128, context=256, batch_size=20, parameters=10**6, activations=10**4, flops=1e12, seconds=None
+    width=128,
+    context=256,
+    batch_size=20,
+    parameters=10**6,
+    activations=10**4,
+    plain_attention=True,
+    flops=1e12,
+    seconds=None,
 )
 
 
@@ -44,6 +51,7 @@ def test_only_long_runs_are_compiled_and_every_choice_can_be_overridden():
     assert choose({"flops": 1e17}).compile
     assert not choose({"flops": 1e17, "seconds": 10}).compile
     assert (choose().attention, choose({"context": 4096}).attention) == ("blocked", "fused")
+    assert choose({"plain_attention": False}).attention == "fused"
     asked = choose(precision="bf16", attention="fused", compile=True, threads=3, micro_batch=5)
     assert str(asked) == "CPU, 3 threads, bfloat16, fused attention, compiled, micro-batch 5"
 

@@ -46,9 +46,10 @@ class RunSpec(Spec, frozen=True):
 
 def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
     architecture = parse_architecture(spec.model)
-    torch.manual_seed(spec.seed)
     try:
-        network = CausalModel(architecture, corpus.tokenizer.size)
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(spec.seed)
+            network = CausalModel(architecture, corpus.tokenizer.size)
     except RuntimeError as error:
         if "allocate" not in str(error):
             raise
@@ -62,6 +63,7 @@ def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
         batch_size=spec.batch_size,
         parameters=network.count_parameters(),
         activations=network.backbone.activations_per_token(),
+        plain_attention=network.backbone.plain_attention,
         flops=budget.steps and budget.steps * windows.batch_tokens * flops,
         seconds=budget.seconds,
     )

@@ -50,10 +50,6 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
         raise LmlabError(f"{match[1]} is not a setting. {hint}") from None
 
 
-def show(overrides: Sequence[str], config_dir: Path | None = None) -> str:
-    return OmegaConf.to_yaml(compose(overrides, config_dir))
-
-
 def _compose(arguments: list[str]) -> Values:
     outer = GlobalHydra.instance().hydra  # The caller may be a Hydra application itself.
     GlobalHydra.instance().clear()

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import platform
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,7 @@ _BLOCKED_CONTEXT = 1024  # Beyond it the attention weights, which the blocked ke
 _CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few enough to stay in the cache
 # Compilation pays for itself in runs longer than this many seconds. Half precision gains most, since there the
 # elementwise work that compilation fuses is the larger share.
-_COMPILE_SECONDS = {("cuda", False): 300, ("cuda", True): 90, ("cpu", False): 900, ("cpu", True): 240}
+_COMPILE_SECONDS = {("cuda", False): 300, ("cuda", True): 45, ("cpu", False): 900, ("cpu", True): 240}
 # Rough FLOP/s of uncompiled training (for a CPU, of one thread). They only tell a short run from a long one.
 _NOMINAL_FLOPS = {("cuda", False): 2e13, ("cuda", True): 1e14, ("cpu", False): 6e10, ("cpu", True): 1.2e11}
 
@@ -52,6 +53,7 @@ class Workload:
     batch_size: int
     parameters: int
     activations: int  # numbers kept for the backward pass, per token
+    plain_attention: bool  # without dropout or a bias, which only the fused kernel has
     flops: float | None  # of the whole run, if the budget tells
     seconds: float | None
 
@@ -78,21 +80,28 @@ class Hardware:
         ]
         return ", ".join(parts)
 
-    def apply(self) -> None:
-        """Set what belongs to the process."""
-        torch.set_num_threads(self.threads)
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Set what belongs to the process. The caller gets its threads and random state back."""
         if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
             # glibc hands each large freed tensor back to the system, and the next step faults its pages in again.
             trim_threshold, mmap_threshold = -1, -3
             for option in (trim_threshold, mmap_threshold):
                 ctypes.CDLL(None).mallopt(option, 2**31 - 1)
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+                yield
+        finally:
+            torch.set_num_threads(before)
 
 
 def choose(spec: HardwareSpec, work: Workload) -> Hardware:
     device = choose_device(spec.device)
     dtype = choose_precision(device, spec.precision)
     threads = _threads(work) if spec.threads == "auto" else spec.threads
-    attention = spec.attention
+    attention = spec.attention if work.plain_attention else "fused"
     if attention == "auto":
         attention = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
     compiled = _is_long(work, device, dtype, threads) if spec.compile == "auto" else spec.compile

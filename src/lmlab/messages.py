@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,7 +14,8 @@ class _Stderr(logging.Handler):
     """Looks the stream up each time, since the progress bar replaces it to keep itself below the messages."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        with suppress(OSError):  # A closed terminal must not keep a run from saving.
+            print(self.format(record), file=sys.stderr, flush=True)
 
 
 def show_messages() -> None:

@@ -18,6 +18,10 @@ _FACTS = ("fingerprint", "hardware", "versions")
 _FREE = ("run_dir", "resume", "trainer", "logger", "size", "data", "tokenizer")
 
 
+def to_yaml(values: Values) -> str:
+    return yaml.safe_dump(values, allow_unicode=True, sort_keys=False)
+
+
 def write(folder: RunFolder, values: Values, fingerprint: str, hardware: str) -> None:
     installed = {
         distribution.name: distribution.version
@@ -26,7 +30,7 @@ def write(folder: RunFolder, values: Values, fingerprint: str, hardware: str) ->
     }
     facts = dict(zip(_FACTS, [fingerprint, hardware, {"python": platform.python_version()} | installed], strict=True))
     with replace_file(folder.config) as draft:
-        draft.write_bytes(yaml.safe_dump(values | facts, encoding="utf-8", allow_unicode=True, sort_keys=False))
+        draft.write_bytes(to_yaml(values | facts).encode())
 
 
 def resumed(folder: RunFolder, values: Values, overrides: list[str]) -> Values:
@@ -46,8 +50,11 @@ def check_settings(folder: RunFolder, values: Values) -> None:
     """Refuse a folder that holds anything but a run with these settings."""
     if folder.config.is_file():
         stored = _read(folder)
-        for key in (key for key in values if key not in _FREE):
-            for name, old, new in _differences(key, stored.get(key), values[key]):
+        defining = {key: value for key, value in values.items() if key not in _FREE}
+        # These two decide which model is kept.
+        defining["trainer"] = {key: values["trainer"][key] for key in ("validations", "val_tokens")}
+        for key, value in defining.items():
+            for name, old, new in _differences(key, stored.get(key), value):
                 raise LmlabError(f"{folder.path} holds a run with {name}={old}, not {new}. Choose another run_dir")
     elif folder.path.exists() and not folder.is_vacant():
         raise LmlabError(f"{folder.path} is neither an empty folder nor a run. Choose another run_dir")
@@ -64,7 +71,9 @@ def _read(folder: RunFolder) -> Values:
     except (OSError, yaml.YAMLError):
         stored = None
     if not isinstance(stored, dict) or "fingerprint" not in stored:
-        raise LmlabError(f"{folder.path} is not a run: it has no config.yaml that lmlab wrote. Choose another folder")
+        raise LmlabError(
+            f"{folder.path} is not a run: it has no config.yaml that lmlab wrote. Give the folder that has one, or a new one"
+        )
     return stored
 
 

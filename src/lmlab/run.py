@@ -41,19 +41,23 @@ class Run:
         return api.load(self.path, **options)
 
 
+def settings(overrides: Sequence[str] = (), config_dir: Path | None = None) -> config.Values:
+    """What a run with these overrides would be given."""
+    values = config.compose(overrides, config_dir)
+    return record.resumed(_folder(values["resume"]), values, list(overrides)) if values["resume"] else values
+
+
 def prepare(overrides: Sequence[str] = (), config_dir: Path | None = None) -> data.Corpus:
     """Read and tokenize the data into the cache."""
     show_messages()
-    values = config.compose(overrides, config_dir)
+    values = settings(overrides, config_dir)
     return _corpus(parse(data.DataSpec, values["data"], "data"), parse(TokenizerSpec, values["tokenizer"], "tokenizer"))
 
 
 def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
     """Train as `lmlab train` would with these overrides."""
     show_messages()
-    values = config.compose(overrides, config_dir)
-    if values["resume"]:
-        values = record.resumed(_folder(values["resume"]), values, list(overrides))
+    values = settings(overrides, config_dir)
     from lmlab import build
 
     spec = parse(build.RunSpec, values, "")
@@ -65,7 +69,8 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
         record.check_data(folder, corpus.fingerprint)
         if folder.metrics.exists():
             log.info(f"{folder.path} already holds this run, finished")
-            return _finished(folder)
+            _report_metrics(run := _finished(folder), corpus)
+            return run
 
     plan = build.build_plan(spec, corpus)
     log.info(f"Model: {plan.network.count_parameters():,} parameters")
@@ -73,15 +78,18 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
     log.info(f"Hardware: {plan.hardware}")
     new = folder is None or not folder.path.exists()
     folder = folder or RunFolder.dated()
-    with folder.claim(remove_if_unused=new):
+    with folder.claim(remove_if_unused=new), plan.hardware.applied():
         # Again, now that no other job can get in between.
         record.check_settings(folder, values)
         record.check_data(folder, corpus.fingerprint)
         if not folder.config.exists():
             record.write(folder, values, corpus.fingerprint, str(plan.hardware))
+        elif not folder.checkpoint.exists():
+            log.info(f"{folder.path} has no checkpoint: starting from the first step")
         model = _train_and_measure(plan, folder)
     run = _finished(folder)
-    _report(run, model, corpus, spec.seed)
+    _report_metrics(run, corpus)
+    _report_sample(run, model, corpus, spec.seed)
     return run
 
 
@@ -132,8 +140,7 @@ def _finished(folder: RunFolder) -> Run:
     return Run(folder.path, numbers)
 
 
-def _report(run: Run, model: api.Model, corpus: data.Corpus, seed: int) -> None:
-    """The metrics, a sample, and the command to try next."""
+def _report_metrics(run: Run, corpus: data.Corpus) -> None:
     metrics, splits = run.metrics, _splits(corpus, "val", "test")
     log.info(
         f"\nTrained on {metrics['train/tokens']:,} tokens in {metrics['train/seconds']:.1f} s "
@@ -143,6 +150,10 @@ def _report(run: Run, model: api.Model, corpus: data.Corpus, seed: int) -> None:
         log.info(" " * 5 + "".join(f"{name:>17}" for name in METRICS))
     for split, _ in splits:
         log.info(f"{split:<5}" + "".join(f"{metrics[f'{split}/{name}']:>17.5g}" for name in METRICS))
+
+
+def _report_sample(run: Run, model: api.Model, corpus: data.Corpus, seed: int) -> None:
+    """A continuation of the first words of the held-out text, and the command that makes another."""
     opening = model.tokenizer.decode((corpus.val or corpus.train).tokens[: 1 + _PROMPT_TOKENS].tolist())
     prompt = "".join(filter(str.isprintable, opening.strip().partition("\n")[0])).strip("\ufffd- ")
     sample = model.generate(prompt, max_tokens=_SAMPLE_TOKENS, seed=seed).text

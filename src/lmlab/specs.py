@@ -40,8 +40,19 @@ def parse(cls: type[S], values: Mapping[str, Any], key: str) -> S:
             field = next((f.type for f in getattr(field, "fields", ()) if f.name == name), field)
         choices = [str(value) for option in getattr(field, "types", [field]) for value in getattr(option, "values", ())]
         hint = f". Choose from {', '.join(choices)}" if choices else ""
-        cause = cause.replace("`", "").replace("enum value", "value").replace("Object contains unknown field", "No key")
+        cause = (
+            cause.replace("`", "")
+            .replace("enum value", "value")
+            .replace("Object contains unknown field", "There is no key")
+        )
+        cause = re.sub(r"Expected (int|float)( \| null)?, got \w+", _expected_number, cause)
         raise LmlabError(f"{(key + path).strip('.') or 'config'}: {cause[0].lower()}{cause[1:]}{hint}") from None
+
+
+def _expected_number(match: re.Match[str]) -> str:
+    return (
+        "Expected a whole number, such as 2000 or 2e3" if match[1] == "int" else "Expected a number, such as 0.5 or 1e6"
+    )
 
 
 class Registry(Generic[T]):

@@ -150,6 +150,31 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def test_a_second_ctrl_c_quits_at_once_with_a_checkpoint_as_new_as_the_saved_model(train, signal_at, tmp_path):
+    signal_at(7, signal.SIGINT)
+    signal_at(7, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        train("budget.steps=20")
+    last = torch.load(tmp_path / "run" / "checkpoints" / "last.ckpt", weights_only=True)
+    assert last["global_step"] == 4
+    assert torch.equal(weights(tmp_path / "run")["head.weight"], last["state_dict"]["network.head.weight"])
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*"])
+def test_a_run_inside_the_corpus_is_not_read_as_text(train, text_file, tmp_path, pattern):
+    shutil.copy(text_file, tmp_path)
+    job = ["budget.steps=2", f"data.train={tmp_path / pattern}"]
+    assert train(*job).metrics == train(*job).metrics
+
+
+def test_the_caller_keeps_its_threads_and_random_state(train):
+    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    train("budget.steps=2", f"trainer.threads={threads + 1}")
+    assert torch.get_num_threads() == threads
+    assert torch.equal(torch.get_rng_state(), state)
+
+
 def test_a_run_stopped_after_its_last_step_takes_no_more(train, tmp_path):
     first = train("budget.steps=4")
     (tmp_path / "run" / "metrics.json").unlink()
@@ -180,6 +205,8 @@ def test_a_finished_run_is_skipped_and_anything_else_in_its_place_refused(train,
     assert train("budget.steps=2", f"data.train={moved}").metrics == first.metrics
     with pytest.raises(LmlabError, match=r"budget\.steps=2, not 3"):
         train("budget.steps=3")
+    with pytest.raises(LmlabError, match="val_tokens"):
+        lmlab.train([f"resume={first.path}", "trainer.val_tokens=32"])
     with pytest.raises(LmlabError, match="can't be given"):
         lmlab.train([f"resume={first.path}", "optim.lr=1"])
     moved.write_bytes(b"More. " + moved.read_bytes())

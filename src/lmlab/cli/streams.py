@@ -37,6 +37,8 @@ class Input:
             self.file.stat()  # a missing file fails now, before a model loads
         elif self.column or self.format:
             raise LmlabError("--column and --format describe a file: name it with --input")
+        elif self.argument and os.path.isfile(self.argument):  # noqa: PTH113 (Path raises on a long text)
+            log.info(f'Taking "{self.argument}" as the text itself. To read that file, put --input before it')
 
     def __enter__(self) -> Self:
         return self

@@ -24,13 +24,11 @@ def train(
     """Train a model and save it in a run folder."""
     if multirun:
         raise LmlabError("Sweeps (-m, --multirun) are not supported: run one command for each setting")
+    from lmlab import record, run
+
     if cfg:
-        from lmlab import config
-
-        print(config.show(overrides or [], config_dir).rstrip("\n"), flush=True)
+        print(record.to_yaml(run.settings(overrides or [], config_dir)), end="", flush=True)
     else:
-        from lmlab import run
-
         run.train(overrides or [], config_dir)
 
 

@@ -27,7 +27,7 @@ def plain_suffix(path: Path) -> str:
 
 
 def unreadable(error: OSError) -> LmlabError:
-    return LmlabError(f"{error.filename} can't be read: {error.strerror}. Check the path and its permissions")
+    return LmlabError(f"{error.filename} can't be read: {error.strerror}. Give a file that you may read")
 
 
 @contextmanager

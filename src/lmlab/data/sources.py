@@ -115,7 +115,7 @@ def _expand(pattern: str, key: str) -> list[Path]:
     if os.path.lexists(full):
         matches = [full]
     else:
-        matches = [match for match in glob.glob(full, recursive=True) if _is_content(Path(match))]  # noqa: PTH207
+        matches = [match for match in glob.glob(full, recursive=True) if _is_match(Path(match))]  # noqa: PTH207
     if not matches:
         raise LmlabError(f'{key}: "{pattern}" does not exist in {Path.cwd()}. Give a file, a folder or a glob')
     try:
@@ -139,5 +139,14 @@ def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 
 def _is_content(path: Path) -> bool:
-    """False for what systems and editors leave in folders."""
-    return not path.name.startswith((".", "~$")) and path.name.lower() not in _SYSTEM_FILES
+    """False for what systems, editors and lmlab itself leave in folders."""
+    return not path.name.startswith((".", "~$")) and path.name.lower() not in _SYSTEM_FILES and not _is_run(path)
+
+
+def _is_match(path: Path) -> bool:
+    """A glob reaches into folders by itself."""
+    return _is_content(path) and not any(map(_is_run, path.parents))
+
+
+def _is_run(path: Path) -> bool:
+    return (path / "checkpoints").is_dir() and (path / "config.yaml").is_file()

@@ -34,6 +34,7 @@ class Output:
 class Backbone(nn.Module, ABC):
     direction: Literal["causal", "bidirectional", "encoder_decoder"]
     embedding: nn.Embedding
+    plain_attention = True  # whether any attention kernel will do
 
     @abstractmethod
     def forward(self, tokens: Tensor, layout: Layout, state: Any = None, *, trace: bool = False) -> Output:

@@ -82,6 +82,7 @@ class Transformer(Backbone):
     def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
         super().__init__()
         self.spec = spec
+        self.plain_attention = spec.positions != "relative" and not spec.dropout
         norm = partial(nn.LayerNorm if spec.norm == "layer" else RMSNorm, eps=spec.norm_eps)
         blocks = [
             Block(

@@ -37,7 +37,6 @@ def fit(plan: Plan, folder: RunFolder) -> Progress:
     resume = folder.checkpoint if folder.checkpoint.exists() else None
     if resume:
         log.info(f"Resuming after step {_saved_steps(folder):,}")
-    hardware.apply()
     # A failed compilation changes the stance, which must not outlast the run.
     with _quiet_libraries(), torch.compiler.set_stance("default"):
         trainer = Trainer(
@@ -54,6 +53,11 @@ def fit(plan: Plan, folder: RunFolder) -> Progress:
         )
         try:
             trainer.fit(module, ckpt_path=resume, weights_only=True)
+        except (
+            SystemExit
+        ):  # Lightning's answer to the KeyboardInterrupt of a second Ctrl-C, after which it ignores them
+            checkpoints.restore_handlers()
+            raise KeyboardInterrupt from None
         except torch.OutOfMemoryError:
             raise LmlabError(
                 f"Out of memory. Set trainer.micro_batch below {hardware.micro_batch}, which does not change the "

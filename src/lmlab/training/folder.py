@@ -66,11 +66,13 @@ class RunFolder:
     @contextmanager
     def claim(self, remove_if_unused: bool) -> Iterator[None]:
         """Keep other jobs out. If the block fails before a model or checkpoint is saved, leave no half-made run."""
-        self.checkpoint.parent.mkdir(parents=True, exist_ok=True)
         try:
+            self.checkpoint.parent.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.checkpoint.with_name(".lock")).acquire(blocking=False)
         except Timeout:
             raise LmlabError(f"Another job is training in {self.path}. Stop it, or choose another run_dir") from None
+        except OSError as error:
+            raise LmlabError(f"{self.path} can't be written: {error.strerror}. Choose another run_dir") from None
         try:
             with lock:
                 yield

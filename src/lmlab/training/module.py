@@ -116,7 +116,7 @@ class CausalModule(LightningModule):
     def _record(self, loss: float, tokens: int) -> None:
         progress, now = self.progress, time.perf_counter()
         if not math.isfinite(loss):
-            raise LmlabError(f"The loss became {loss} at step {progress.steps + 1}. Lower optim.lr")
+            raise LmlabError(f"The loss became {loss} at step {progress.steps + 1}. Lower optim.lr in a new run")
         progress.steps += 1
         progress.tokens += tokens
         progress.seconds += now - self._clock

@@ -35,7 +35,7 @@ class KeepBest(Callback):
         progress.validations = due
         row = module.current_row()
         if not all(weight.isfinite().all() for weight in plan.network.parameters()):
-            raise LmlabError(f"The weights overflowed at step {progress.steps}. Lower optim.lr")
+            raise LmlabError(f"The weights overflowed at step {progress.steps}. Lower optim.lr in a new run")
         line = f"Step {progress.steps:,}, {progress.seconds:.0f} s: train loss {row['train/loss']:.3f}"
         value = None
         if plan.corpus.val:
@@ -46,9 +46,7 @@ class KeepBest(Callback):
         if value is None or progress.best is None or value <= progress.best or math.isnan(progress.best):
             save_bundle(self.folder.bundle, plan.network, plan.corpus.tokenizer, plan.corpus.unit)
             progress.best = value
-        self.folder.write_history(progress.history)
         log.info(line)
-        module.start_clock()
 
 
 def _validate(plan: Plan, store: TokenStore) -> dict[str, float]:
