@@ -71,9 +71,7 @@ def _read(folder: RunFolder) -> Values:
     except (OSError, yaml.YAMLError):
         stored = None
     if not isinstance(stored, dict) or "fingerprint" not in stored:
-        raise LmlabError(
-            f"{folder.path} is not a run: it has no config.yaml that lmlab wrote. Give the folder that has one, or a new one"
-        )
+        raise LmlabError(f"{folder.path} is not a run: it has no config.yaml that lmlab wrote. Give another folder")
     return stored
 
 
