@@ -57,6 +57,8 @@ class _CrossEntropy(torch.autograd.Function):
             d_hidden.append(slope @ table)
             if dtype == weight.dtype:
                 d_table.addmm_(slope.T, rows)
+            elif hidden.is_cuda:
+                torch.addmm(d_table, slope.T, rows, out_dtype=d_table.dtype, out=d_table)
             else:
                 d_table += slope.T @ rows
         ctx.save_for_backward(torch.cat(d_hidden), d_table[:size])

@@ -7,6 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import count
 from typing import Any
@@ -59,8 +60,12 @@ class CausalModule(LightningModule):
         return build_optimizer(self.plan.optim, self.network, self.plan.hardware.dtype)
 
     def train_dataloader(self) -> Iterator[CausalBatch]:
-        for step in count(self.progress.steps):
-            yield CausalBatch(*map(torch.from_numpy, self.plan.windows.batch(step)))
+        """The next batch is read during the step, so that a GPU waits neither for it nor for the disk."""
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self.plan.windows.batch, self.progress.steps)
+            for step in count(self.progress.steps + 1):
+                ready, coming = coming.result(), reader.submit(self.plan.windows.batch, step)
+                yield CausalBatch(*map(torch.from_numpy, ready))
 
     def on_train_start(self) -> None:
         self.trainer.should_stop = self.finished
