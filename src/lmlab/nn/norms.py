@@ -22,7 +22,7 @@ class RMSNorm(nn.Module):
 
 
 class _Normalise(torch.autograd.Function):
-    """On a CPU, PyTorch differentiates the formula term by term, in three times as many passes over memory."""
+    """On a CPU, PyTorch differentiates the formula term by term, in many more passes over memory."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, eps: float) -> Tensor:
