@@ -21,7 +21,7 @@ NANOGPT_RECIPE = (
     "--dropout=0.0"
 )
 # The best of a search on nanochat's behalf, with about the fewest steps that reach the loss.
-NANOCHAT = {"layers": 4, "width": 128, "heads": 4, "batch_size": 16, "lr": 1.0, "warmup": 0, "steps": 250}
+NANOCHAT = {"layers": 4, "width": 128, "heads": 4, "batch_size": 16, "lr": 1.0, "warmup": 0, "steps": 225}
 
 
 def nanogpt(checkout: Path, text: Path) -> Result:
