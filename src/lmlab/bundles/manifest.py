@@ -30,10 +30,11 @@ class _Version(msgspec.Struct):
 def find_bundle(source: Path) -> tuple[Path, Manifest]:
     for folder in (source / RUN_BUNDLE, source):
         if (file := folder / MANIFEST_FILE).is_file():
+            raw = file.read_bytes()
             try:
-                if (version := msgspec.json.decode(file.read_bytes(), type=_Version).format) > FORMAT:
+                if (version := msgspec.json.decode(raw, type=_Version).format) > FORMAT:
                     raise LmlabError(f"{folder} has format {version}, and this lmlab reads {FORMAT}. Upgrade lmlab")
-                return folder, msgspec.json.decode(file.read_bytes(), type=Manifest)
+                return folder, msgspec.json.decode(raw, type=Manifest)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise LmlabError(f"{file} is damaged ({error}). Copy the model again") from None
     cause = "holds no saved model" if source.exists() else "does not exist"

@@ -64,13 +64,9 @@ class Input:
         """The texts that get a result each: the lines of plain text, or the rows of a table."""
         if self.file is None:
             return split_lines(self.text)
-        from lmlab.data import formats, fragments, rows
+        from lmlab.data import read_items
 
-        notes = rows.Notes()
-        format, documents = formats.open_documents(self.file, self.column, self.encoding, self.format, notes)
-        items = list(fragments.whole(fragments.by_line(documents) if format == "text" else documents))
-        for note in formats.describe_notes(str(self.file), notes):
-            log.info(note)
+        items = list(read_items(self.file, text=self.column, encoding=self.encoding, format=self.format))
         if not items:
             raise LmlabError(f"{self.file} holds no text. Check that it is the right file")
         return items

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import get_args
@@ -60,9 +60,20 @@ def read_texts(
     path: Path, *, unit: str, text: str | int | None = None, encoding: str | None = None, format: str | None = None
 ) -> Iterator[str]:
     """The whole records of one file: its documents, or with unit "line" their lines."""
+    return _read(path, text, encoding, format, lambda format: unit)
+
+
+def read_items(path: Path, *, text: str | int | None, encoding: str | None, format: str | None) -> Iterator[str]:
+    """The lines of a plain text, or the whole rows or articles of any other file."""
+    return _read(path, text, encoding, format, lambda format: "line" if format == "text" else "document")
+
+
+def _read(
+    path: Path, text: str | int | None, encoding: str | None, format: str | None, unit_of: Callable[[str], str]
+) -> Iterator[str]:
     notes = rows.Notes()
-    _, documents = open_documents(path, text, encoding, format, notes)
-    yield from whole(in_units(documents, unit))
+    format, documents = open_documents(path, text, encoding, format, notes)
+    yield from whole(in_units(documents, unit_of(format)))
     for note in describe_notes(str(path), notes):
         log.info(note)
 

@@ -74,12 +74,16 @@ class Likelihood:
         """The share of tokens that the model rules out. One is enough to make every perplexity infinite."""
         return _ratio(self.zero_probability, self.tokens)
 
+    def metrics(self) -> dict[str, float]:
+        """The measures that a run reports."""
+        return {name: getattr(self, name) for name in METRICS}
+
 
 def evaluate_store(model: LanguageModel, store: TokenStore, unk: int | None) -> dict[str, float]:
     """The metrics of a split, read as one sequence: context runs across end tokens, as it does in training."""
     [logprobs] = model.score([store.tokens])
     total = Likelihood.of(store.tokens[1:], logprobs, words=store.words + store.documents, bytes=store.bytes, unk=unk)
-    return {name: getattr(total, name) for name in METRICS}
+    return total.metrics()
 
 
 def _ratio(total: float, count: int) -> float:

@@ -53,9 +53,8 @@ def fit(plan: Plan, folder: RunFolder) -> Progress:
         )
         try:
             trainer.fit(module, ckpt_path=resume, weights_only=True)
-        except (
-            SystemExit
-        ):  # Lightning's answer to the KeyboardInterrupt of a second Ctrl-C, after which it ignores them
+        except SystemExit:
+            # Lightning's answer to the KeyboardInterrupt of a second Ctrl-C, after which it ignores them.
             checkpoints.restore_handlers()
             raise KeyboardInterrupt from None
         except torch.OutOfMemoryError:

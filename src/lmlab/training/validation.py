@@ -12,7 +12,7 @@ from lmlab.bundles.neural import save_bundle
 from lmlab.data import TokenStore
 from lmlab.data.windows import spread_windows
 from lmlab.errors import LmlabError
-from lmlab.evaluation.perplexity import METRICS, Likelihood
+from lmlab.evaluation.perplexity import Likelihood
 from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.training.folder import RunFolder
 from lmlab.training.module import CausalModule
@@ -64,4 +64,4 @@ def _validate(plan: Plan, store: TokenStore) -> dict[str, float]:
         bytes=math.ceil(share * store.bytes),
         unk=plan.corpus.tokenizer.specials.unk,
     )
-    return {name: getattr(total, name) for name in METRICS}
+    return total.metrics()
