@@ -26,6 +26,7 @@ from lmlab.nn.layout import Layout
 
 ROOT = Path(__file__).parent.parent
 Result = dict[str, Any]
+_CACHES = ("LMLAB_CACHE", "NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 # A child starts with its parent's peak memory, so a small process stands between.
 _LAUNCHER = """
 import resource, subprocess, sys, time
@@ -58,7 +59,7 @@ class Process:
 def run_cold(command: Sequence[object], cwd: Path = ROOT) -> Process:
     """Run Python with these arguments, with empty caches of tokens and of compiled code."""
     with TemporaryDirectory() as cache:
-        caches = {name: f"{cache}/{name}" for name in ("LMLAB_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
+        caches = {name: f"{cache}/{name}" for name in _CACHES}
         launch = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, command)]
         done = subprocess.run(
             launch, cwd=cwd, env=os.environ | caches, capture_output=True, encoding="utf-8", check=False

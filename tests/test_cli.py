@@ -13,6 +13,7 @@ from tests.decoding.toys import BYTES, Pieces, Words, random_model
 
 from lmlab import cli
 from lmlab.api import Model
+from lmlab.bundles.loading import Parts
 from lmlab.errors import LmlabError
 
 ROOT = Path(__file__).parent.parent
@@ -22,7 +23,7 @@ WORDS = Words("the cat sat 猫")
 @pytest.fixture
 def model(monkeypatch):
     """What every MODEL loads as."""
-    model = Model(random_model(WORDS.size, eos=-2), WORDS)
+    model = Model(Parts(WORDS, random_model(WORDS.size, eos=-2)))
     monkeypatch.setattr(cli.using, "load", lambda *args, **options: model)
     return model
 

@@ -7,3 +7,4 @@ tokens: 2_500_000_000
 lr: {muon: 0.008, adamw: 0.0006, sgd: 0.1}
 validations: 20
 val_tokens: 524288
+word2vec: {width: 300}

@@ -7,3 +7,4 @@ tokens: 7_000_000_000
 lr: {muon: 0.006, adamw: 0.0003, sgd: 0.1}
 validations: 20
 val_tokens: 524288
+word2vec: {width: 300}

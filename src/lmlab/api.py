@@ -11,17 +11,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from lmlab.bundles.manifest import find_bundle
+from lmlab.bundles.loading import Parts, open_model
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
-from lmlab.interfaces import LanguageModel, Tokenizer
+from lmlab.interfaces import LanguageModel
 
 # The command line reads its defaults from this module, so numpy and torch wait for the verb that needs them.
 if TYPE_CHECKING:
     from lmlab.decoding.generator import Generator
     from lmlab.evaluation.scoring import Score, Scorer
+    from lmlab.models.word2vec.vectors import Embedding, Neighbor, WordVectors
 
 Unit = Literal["line", "document"]
+ExportFormat = Literal["arpa", "word2vec", "bundle"]
 
 AUTO = "auto"
 DEFAULT_TOP = 10
@@ -40,28 +42,31 @@ class Prediction:
 
 
 def load(source: str | Path, *, device: str = AUTO, precision: str = AUTO, batch_size: int | None = None) -> Model:
-    """Open a run folder or a bundle."""
-    if batch_size is not None and batch_size < 1:
-        raise LmlabError(f"batch-size is {batch_size}, but must be at least 1")
-    folder, manifest = find_bundle(Path(source).expanduser())
-    from lmlab.bundles.neural import load_language_model
-
-    language_model, tokenizer = load_language_model(folder, manifest, device, precision, batch_size)
-    return Model(language_model, tokenizer, batch_size, manifest.unit)
+    """Open a run folder, a bundle, an ARPA file, or a word2vec or GloVe file."""
+    if batch_size is not None:
+        _positive("batch-size", batch_size)
+    return Model(open_model(Path(source).expanduser(), device, precision, batch_size), batch_size)
 
 
 class Model:
-    def __init__(
-        self,
-        language_model: LanguageModel,
-        tokenizer: Tokenizer,
-        batch_size: int | None = None,
-        unit: str | None = None,
-    ) -> None:
-        self.language_model = language_model
-        self.tokenizer = tokenizer
+    def __init__(self, parts: Parts, batch_size: int | None = None) -> None:
+        self.parts = parts
+        self.tokenizer = parts.tokenizer
         self.batch_size = batch_size
-        self.unit = unit or tokenizer.unit
+        self.unit = parts.unit or parts.tokenizer.unit
+
+    @property
+    def language_model(self) -> LanguageModel:
+        if self.parts.language_model is None:
+            raise LmlabError("Word vectors give no probabilities. Use neighbors, embed or similarity on this model")
+        return self.parts.language_model
+
+    @cached_property
+    def vectors(self) -> WordVectors:
+        """Word vectors, or a network's embedding table."""
+        if self.parts.vectors is None:
+            raise LmlabError("An n-gram model has no vectors. Use generate, score or next on it")
+        return self.parts.vectors()
 
     @overload
     def generate(self, prompts: str = ..., **settings: Any) -> Generation: ...
@@ -88,11 +93,9 @@ class Model:
         self, contexts: str | list[str] = "", *, top: int = DEFAULT_TOP
     ) -> list[Prediction] | list[list[Prediction]]:
         """The likeliest tokens to follow each context, best first."""
-        if top < 1:
-            raise LmlabError(f"top is {top}, but must be at least 1")
         results = [
             [Prediction(self.tokenizer.piece(token), probability) for token, probability in best]
-            for best in self._generator.next(_listed(contexts), top)
+            for best in self._generator.next(_listed(contexts), _positive("top", top))
         ]
         return results[0] if isinstance(contexts, str) else results
 
@@ -131,6 +134,51 @@ class Model:
             raise LmlabError(f"{path} holds no text to score. Check that it is the right file")
         return score
 
+    @overload
+    def neighbors(self, queries: str, *, top: int = ...) -> list[Neighbor]: ...
+    @overload
+    def neighbors(self, queries: list[str], *, top: int = ...) -> list[list[Neighbor]]: ...
+    def neighbors(self, queries: str | list[str], *, top: int = DEFAULT_TOP) -> list[Neighbor] | list[list[Neighbor]]:
+        """The words nearest to a word, or to a sum such as "king - man + woman". Its own words are left out."""
+        results = self.vectors.neighbors(_listed(queries), _positive("top", top))
+        return results[0] if isinstance(queries, str) else results
+
+    @overload
+    def embed(self, texts: str, *, tokens: bool = ...) -> Embedding: ...
+    @overload
+    def embed(self, texts: list[str], *, tokens: bool = ...) -> list[Embedding]: ...
+    def embed(self, texts: str | list[str], *, tokens: bool = False) -> Embedding | list[Embedding]:
+        """The mean of a text's word vectors, or with `tokens` each of them."""
+        results = self._text_vectors().embed(_listed(texts), tokens)
+        return results[0] if isinstance(texts, str) else results
+
+    @overload
+    def similarity(self, one: str, other: str) -> float: ...
+    @overload
+    def similarity(self, one: list[str], other: list[str]) -> list[float]: ...
+    def similarity(self, one: str | list[str], other: str | list[str]) -> float | list[float]:
+        """The cosine of two texts' vectors, or of each pair from two lists."""
+        ones, others = _listed(one), _listed(other)
+        if len(ones) != len(others):
+            raise LmlabError(f"similarity compares texts in pairs, but got {len(ones)} and {len(others)}")
+        results = self._text_vectors().similarity(list(zip(ones, others, strict=True)))
+        return results[0] if isinstance(one, str) else results
+
+    def export(self, path: str | Path, format: ExportFormat, *, pieces: bool = False) -> None:
+        """Write the model for other programs, or as a bundle, which opens at once. Nothing is overwritten.
+
+        A name that ends in .gz or the like is compressed, and word vectors whose name has .bin are binary. `pieces`
+        allows an ARPA file whose "words" are subword pieces or characters.
+        """
+        from lmlab.bundles.export import export
+
+        export(self.parts, Path(path).expanduser(), format, pieces)
+
+    def _text_vectors(self) -> WordVectors:
+        if self.parts.language_model is not None:
+            raise LmlabError("embed and similarity need word vectors: a word2vec run, or a word2vec or GloVe file")
+        return self.vectors
+
     def _scorer(self, unit: Unit | None, options: dict[str, bool]) -> Scorer:
         from lmlab.evaluation.scoring import Scorer
 
@@ -148,6 +196,12 @@ class Model:
 def split_lines(text: str) -> list[str]:
     """Only a newline ends a line, as in files. The empty text is one empty line."""
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def _positive(name: str, value: int) -> int:
+    if value < 1:
+        raise LmlabError(f"{name} is {value}, but must be at least 1")
+    return value
 
 
 def _listed(texts: str | Sequence[str]) -> list[str]:

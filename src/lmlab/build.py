@@ -1,21 +1,24 @@
 """From a config's values to a plan, with every check that needs no data made before the data is read."""
 
-from typing import Annotated, Any, Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
-import torch
 
-from lmlab import hardware
 from lmlab.data import Corpus, DataSpec
 from lmlab.data.windows import Windows
 from lmlab.errors import LmlabError
-from lmlab.models import parse_architecture
-from lmlab.objectives.causal import CausalModel
+from lmlab.models.estimator import Estimator, parse_estimator
+from lmlab.resources import cores
 from lmlab.specs import Count, Spec
 from lmlab.text import TokenizerSpec
 from lmlab.training.budget import BudgetSpec
-from lmlab.training.optimizers import OptimSpec
-from lmlab.training.plan import Plan, TrainerSpec
+from lmlab.training.estimation import Estimation
+from lmlab.training.settings import OptimSpec, TrainerSpec
+
+if TYPE_CHECKING:  # torch is imported only for a network.
+    from lmlab.training.plan import Plan
 
 
 class LoggerSpec(Spec, frozen=True):
@@ -26,7 +29,7 @@ class RunSpec(Spec, frozen=True):
     """The whole of conf/config.yaml."""
 
     model: dict[str, Any]  # Its kind says which spec reads it.
-    task: Literal["clm"]
+    task: Literal["clm", "embed"]
     monitor: Literal["loss", "perplexity", "word_perplexity", "bits_per_byte"]
     size: dict[str, Any]  # Only a source of defaults for the other keys.
     data: DataSpec
@@ -41,10 +44,35 @@ class RunSpec(Spec, frozen=True):
     resume: str | None
 
     def __post_init__(self) -> None:
-        parse_architecture(self.model)
+        if not (estimator := self.estimator):
+            from lmlab import hardware
+            from lmlab.models.networks import parse_architecture
+
+            parse_architecture(self.model)
+            hardware.choose_precision(hardware.choose_device(self.trainer.device), self.trainer.precision)
+        if self.task != (task := estimator.task if estimator else "clm"):
+            raise LmlabError(f"This model can't be trained with task={self.task}. Leave it out, or set task={task}")
+
+    @property
+    def estimator(self) -> Estimator | None:
+        return parse_estimator(self.model)
+
+
+def build_estimation(spec: RunSpec, corpus: Corpus) -> Estimation:
+    assert spec.estimator
+    threads = cores() if spec.trainer.threads == "auto" else spec.trainer.threads
+    epochs = spec.budget.passes(len(corpus.train.tokens) - 1)
+    return Estimation(spec.estimator, corpus, spec.seed, threads, spec.optim.lr, epochs, spec.budget.seconds)
 
 
 def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
+    import torch
+
+    from lmlab import hardware
+    from lmlab.models.networks import parse_architecture
+    from lmlab.objectives.causal import CausalModel
+    from lmlab.training.plan import Plan
+
     architecture = parse_architecture(spec.model)
     try:
         with torch.random.fork_rng([]):

@@ -9,6 +9,12 @@ from pathlib import Path
 
 import platformdirs
 
+# The names in a run folder that others must know, to find its tokenizer or to pass it by.
+RUN_CONFIG = "config.yaml"
+RUN_CHECKPOINTS = "checkpoints"
+RUN_BUNDLE = "model"
+TOKENIZER_FOLDER = "tokenizer"  # in a bundle
+
 
 def conf_dir() -> Path:
     return Path(str(import_module("lmlab.conf").__file__)).parent

@@ -4,15 +4,14 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import torch
 
 from lmlab.errors import LmlabError
-from lmlab.specs import Count, Spec
+from lmlab.resources import HardwareSpec, cores
 
 Kernel = Literal["fused", "blocked"]
 
@@ -28,20 +27,6 @@ _CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few eno
 _COMPILE_SECONDS = {("cuda", False): 300, ("cuda", True): 45, ("cpu", False): 900, ("cpu", True): 240}
 # Rough FLOP/s of uncompiled training (for a CPU, of one thread). They only tell a short run from a long one.
 _NOMINAL_FLOPS = {("cuda", False): 2e13, ("cuda", True): 1e14, ("cpu", False): 6e10, ("cpu", True): 1.2e11}
-
-
-class HardwareSpec(Spec, frozen=True):
-    """What the user asked for."""
-
-    device: str
-    precision: str | int
-    attention: Literal["auto", "fused", "blocked"]
-    compile: bool | Literal["auto"]
-    threads: Count | Literal["auto"]
-    micro_batch: Count | Literal["auto"]
-
-    def __post_init__(self) -> None:
-        choose_precision(choose_device(self.device), self.precision)
 
 
 @dataclass(frozen=True)
@@ -147,11 +132,7 @@ def _threads(work: Workload) -> int:
     if os.environ.get("OMP_NUM_THREADS"):
         return torch.get_num_threads()
     # A narrow network has too little work in each operation for many threads.
-    limits = [torch.get_num_threads(), max(4, work.width // 16)]
-    with suppress(OSError, ValueError):  # A container's quota, which torch does not see.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text("ascii").split()
-        limits.append(max(1, int(quota) // int(period)))
-    return min(limits)
+    return min(torch.get_num_threads(), cores(), max(4, work.width // 16))
 
 
 def _is_long(work: Workload, device: torch.device, dtype: torch.dtype, threads: int) -> bool:

@@ -1,6 +1,6 @@
 """One run from start to end.
 
-torch is imported only once the overrides have been read, and Lightning only once all is known to fit together.
+Only a network imports torch, and it imports Lightning only once all is known to fit together.
 """
 
 from __future__ import annotations
@@ -13,13 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lmlab import api, config, data, record
-from lmlab.evaluation.perplexity import METRICS, evaluate_store
+from lmlab import api, build, config, data, record
+from lmlab.evaluation.perplexity import evaluate_store
 from lmlab.evaluation.strict_json import to_json
 from lmlab.files import replace_file
 from lmlab.messages import command, show_messages
 from lmlab.specs import parse
 from lmlab.text import TokenizerSpec
+from lmlab.training.budget import Progress
+from lmlab.training.estimation import Estimation, estimate
 from lmlab.training.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ log = logging.getLogger("lmlab")
 
 _PROMPT_TOKENS = 6
 _SAMPLE_TOKENS = 80
+_SAMPLE_RANK = 50  # The commonest fiftieth of the words have dull neighbours.
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,6 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
     """Train as `lmlab train` would with these overrides."""
     show_messages()
     values = settings(overrides, config_dir)
-    from lmlab import build
-
     spec = parse(build.RunSpec, values, "")
     folder = _folder(spec.run_dir) if spec.run_dir else None
     if folder:
@@ -69,16 +70,14 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
         record.check_data(folder, corpus.fingerprint)
         if folder.metrics.exists():
             log.info(f"{folder.path} already holds this run, finished")
-            _report_metrics(run := _finished(folder), corpus)
+            _report_metrics(run := _finished(folder))
             return run
 
-    plan = build.build_plan(spec, corpus)
-    log.info(f"Model: {plan.network.count_parameters():,} parameters")
-    log.info(f"Budget: {plan.budget}, {plan.windows.batch_tokens:,} tokens a step")
-    log.info(f"Hardware: {plan.hardware}")
+    plan = build.build_estimation(spec, corpus) if spec.estimator else build.build_plan(spec, corpus)
+    log.info(str(plan))
     new = folder is None or not folder.path.exists()
     folder = folder or RunFolder.dated()
-    with folder.claim(remove_if_unused=new), plan.hardware.applied():
+    with folder.claim(remove_if_unused=new):
         # Again, now that no other job can get in between.
         record.check_settings(folder, values)
         record.check_data(folder, corpus.fingerprint)
@@ -86,9 +85,11 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
             record.write(folder, values, corpus.fingerprint, str(plan.hardware))
         elif not folder.checkpoint.exists():
             log.info(f"{folder.path} has no checkpoint: starting from the first step")
-        model = _train_and_measure(plan, folder)
-    run = _finished(folder)
-    _report_metrics(run, corpus)
+        if isinstance(plan, Estimation):
+            model = _measure(folder, corpus, *estimate(plan, folder))
+        else:
+            model = _train_network(plan, folder)
+    _report_metrics(run := _finished(folder))
     _report_sample(run, model, corpus, spec.seed)
     return run
 
@@ -110,23 +111,33 @@ def _splits(corpus: data.Corpus, *names: str) -> list[tuple[str, data.TokenStore
     return [(name, store) for name in names if (store := getattr(corpus, name))]
 
 
-def _train_and_measure(plan: Plan, folder: RunFolder) -> api.Model:
+def _train_network(plan: Plan, folder: RunFolder) -> api.Model:
     from lmlab.training.fit import fit
 
-    progress = fit(plan, folder)
+    hardware = plan.hardware
+    precision = "float32" if hardware.dtype.itemsize == 4 else api.AUTO
+    with hardware.applied():
+        progress, parameters = fit(plan, folder), plan.network.count_parameters()
+        return _measure(folder, plan.corpus, progress, parameters, device=str(hardware.device), precision=precision)
+
+
+def _measure(folder: RunFolder, corpus: data.Corpus, progress: Progress, parameters: int, **options: Any) -> api.Model:
     metrics = {
-        "parameters": plan.network.count_parameters(),
+        "parameters": parameters,
         "train/steps": progress.steps,
         "train/tokens": progress.tokens,
         "train/seconds": progress.seconds,
         "train/tokens_per_second": progress.tokens / progress.seconds,
     }
-    # From the bundle, so that the figures are those of the saved model.
-    precision = "float32" if plan.hardware.dtype.itemsize == 4 else api.AUTO
-    model = api.load(folder.path, device=str(plan.hardware.device), precision=precision)
-    for split, store in _splits(plan.corpus, "val", "test"):
-        measures = evaluate_store(model.language_model, store, model.tokenizer.specials.unk)
-        metrics |= {f"{split}/{name}": value for name, value in measures.items()}
+    model = api.load(folder.path, **options)  # From the bundle, so that the figures are those of the saved model.
+    if model.parts.language_model is None:
+        from lmlab.evaluation.word_vectors import evaluate_vectors
+
+        metrics |= evaluate_vectors(model.vectors)
+    else:
+        for split, store in _splits(corpus, "val", "test"):
+            measures = evaluate_store(model.language_model, store, model.tokenizer.specials.unk)
+            metrics |= {f"{split}/{name}": value for name, value in measures.items()}
     with replace_file(folder.metrics) as draft:
         draft.write_bytes(to_json(metrics, indent=2).encode() + b"\n")
     return model
@@ -140,22 +151,32 @@ def _finished(folder: RunFolder) -> Run:
     return Run(folder.path, numbers)
 
 
-def _report_metrics(run: Run, corpus: data.Corpus) -> None:
-    metrics, splits = run.metrics, _splits(corpus, "val", "test")
+def _report_metrics(run: Run) -> None:
+    metrics = run.metrics
     log.info(
         f"\nTrained on {metrics['train/tokens']:,} tokens in {metrics['train/seconds']:.1f} s "
         f"({metrics['train/tokens_per_second']:,.0f} tokens/s)"
     )
-    if splits:
-        log.info(" " * 5 + "".join(f"{name:>17}" for name in METRICS))
-    for split, _ in splits:
-        log.info(f"{split:<5}" + "".join(f"{metrics[f'{split}/{name}']:>17.5g}" for name in METRICS))
+    splits = [split for split in ("val", "test") if any(key.startswith(f"{split}/") for key in metrics)]
+    names = dict.fromkeys(name for split, _, name in (key.partition("/") for key in metrics) if split in splits)
+    if names:
+        log.info(" " * 24 + "".join(f"{split:>12}" for split in splits))
+    for name in names:
+        log.info(f"{name:<24}" + "".join(f"{metrics.get(f'{split}/{name}', math.nan):>12.5g}" for split in splits))
 
 
 def _report_sample(run: Run, model: api.Model, corpus: data.Corpus, seed: int) -> None:
-    """A continuation of the first words of the held-out text, and the command that makes another."""
-    opening = model.tokenizer.decode((corpus.val or corpus.train).tokens[: 1 + _PROMPT_TOKENS].tolist())
-    prompt = "".join(filter(str.isprintable, opening.strip().partition("\n")[0])).strip("\ufffd- ")
-    sample = model.generate(prompt, max_tokens=_SAMPLE_TOKENS, seed=seed).text
-    log.info(f"\n{prompt}{''.join(letter for letter in sample if letter.isprintable() or letter == chr(10))}\n")
-    log.info(f"Saved in {run.path}. Try\n  {command('generate', str(run.path), prompt)}")
+    """What the model makes of the first words of the held-out text, if there is any, and the command to try."""
+    opening = corpus.tokenizer.decode((corpus.val or corpus.train).tokens[: 1 + _PROMPT_TOKENS].tolist())
+    prompt = _printable(opening.strip().partition("\n")[0]).strip("\ufffd- ")
+    verb = "generate"
+    if model.parts.language_model is None:
+        words = map(model.tokenizer.piece, range(model.tokenizer.size // _SAMPLE_RANK, model.tokenizer.size))
+        verb, prompt = "neighbors", next(filter(str.isalpha, words), "WORD")
+    elif corpus.val:
+        log.info(f"\n{prompt}{_printable(model.generate(prompt, max_tokens=_SAMPLE_TOKENS, seed=seed).text)}")
+    log.info(f"\nSaved in {run.path}. Try\n  {command(verb, str(run.path), prompt)}")
+
+
+def _printable(text: str) -> str:
+    return "".join(letter for letter in text if letter.isprintable() or letter == "\n")

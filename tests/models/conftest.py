@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lmlab import config
-from lmlab.models import parse_architecture
+from lmlab.models.networks import parse_architecture
 from lmlab.objectives.causal import CausalModel
 
 VARIANTS = {

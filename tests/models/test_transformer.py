@@ -6,7 +6,7 @@ import transformers
 from torch.nn import functional as F
 
 from lmlab import config
-from lmlab.models import parse_architecture
+from lmlab.models.networks import parse_architecture
 from lmlab.nn.layout import Layout
 from lmlab.nn.positions import Geometry, Relative, Sinusoidal
 from lmlab.objectives.causal import CausalBatch, CausalModel

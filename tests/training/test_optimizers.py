@@ -5,13 +5,14 @@ import torch
 from torch import nn
 
 from lmlab import config
-from lmlab.models import parse_architecture
+from lmlab.models.networks import parse_architecture
 from lmlab.nn.linear import Projections
 from lmlab.objectives.causal import CausalModel
 from lmlab.specs import parse
 from lmlab.training.budget import Budget, BudgetSpec, Progress
 from lmlab.training.muon import orthogonalise
-from lmlab.training.optimizers import OptimSpec, build_optimizer, set_rate
+from lmlab.training.optimizers import build_optimizer, set_rate
+from lmlab.training.settings import OptimSpec
 
 
 def optim(*overrides):

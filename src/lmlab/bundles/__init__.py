@@ -1,1 +1,1 @@
-"""A trained model on disk: model.json, tokenizer/ and weights.safetensors."""
+"""A trained model on disk: model.json, tokenizer/ and the model's own files."""

@@ -1,30 +1,40 @@
 """model.json, which says what a bundle holds. It names kinds, never code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from lmlab.errors import LmlabError
+from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER, publish
+from lmlab.interfaces import Tokenizer
 from lmlab.specs import Spec
 
 FORMAT = 1
 MANIFEST_FILE = "model.json"
-RUN_BUNDLE = "model"  # a run folder's bundle
 
 
 class Manifest(Spec, frozen=True):
     format: int
-    task: Literal["clm"]
+    task: Literal["clm", "embed"]
     unit: str  # what an end token closed in training
     architecture: dict[str, Any]
-
-    def write(self, folder: Path) -> None:
-        (folder / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
 
 class _Version(msgspec.Struct):
     format: int
+
+
+@contextmanager
+def new_bundle(folder: Path, task: Any, model: Spec, tokenizer: Tokenizer, unit: str) -> Iterator[Path]:
+    """Give a folder for the model's own files, which becomes the bundle if the block ends well."""
+    manifest = Manifest(FORMAT, task, unit, msgspec.to_builtins(model))
+    with publish(folder) as draft:
+        (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        tokenizer.save(draft / TOKENIZER_FOLDER)
+        yield draft
 
 
 def find_bundle(source: Path) -> tuple[Path, Manifest]:
@@ -38,4 +48,8 @@ def find_bundle(source: Path) -> tuple[Path, Manifest]:
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise LmlabError(f"{file} is damaged ({error}). Copy the model again") from None
     cause = "holds no saved model" if source.exists() else "does not exist"
-    raise LmlabError(f"{source} {cause}. Give a run folder, or the {RUN_BUNDLE} folder inside one")
+    raise LmlabError(f"{source} {cause}. Give a run folder, a bundle, an ARPA file or a file of word vectors")
+
+
+def damaged(folder: Path, cause: Exception) -> LmlabError:
+    return LmlabError(f"The model in {folder} is damaged ({cause}). Copy it again")

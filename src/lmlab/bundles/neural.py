@@ -3,26 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from lmlab.bundles.manifest import FORMAT, MANIFEST_FILE, Manifest
+from lmlab.bundles.manifest import MANIFEST_FILE, Manifest, damaged, new_bundle
 from lmlab.errors import LmlabError
-from lmlab.files import publish
 from lmlab.hardware import choose_device, choose_precision
 from lmlab.interfaces import Tokenizer
-from lmlab.models import parse_architecture
+from lmlab.models.networks import parse_architecture
 from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.language_model import NeuralLanguageModel
-from lmlab.text import load_tokenizer
 
 _WEIGHTS = "weights.safetensors"
-_TOKENIZER = "tokenizer"
 _HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
 
 
@@ -36,9 +32,7 @@ class _NoRandomWeights(TorchFunctionMode):
 
 
 def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer, unit: str) -> None:
-    with publish(folder) as draft:
-        Manifest(FORMAT, "clm", unit, msgspec.to_builtins(network.architecture)).write(draft)
-        tokenizer.save(draft / _TOKENIZER)
+    with new_bundle(folder, "clm", network.architecture, tokenizer, unit) as draft:
         # A tied table is stored once, under its first name.
         save_file({name: weight.detach() for name, weight in network.named_parameters()}, draft / _WEIGHTS)
         # safetensors makes its file private, whatever the umask says.
@@ -50,7 +44,7 @@ def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalMod
         architecture = parse_architecture(manifest.architecture)
         weights = load_file(folder / _WEIGHTS)
     except (LmlabError, OSError, SafetensorError) as error:
-        raise LmlabError(f"The model in {folder} is damaged ({error}). Copy it again") from None
+        raise damaged(folder, error) from None
     with _NoRandomWeights():
         network = CausalModel(architecture, vocabulary)
     expected = dict(network.named_parameters())
@@ -62,12 +56,11 @@ def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalMod
 
 
 def load_language_model(
-    folder: Path, manifest: Manifest, device: str, precision: str, batch_size: int | None
-) -> tuple[NeuralLanguageModel, Tokenizer]:
+    folder: Path, manifest: Manifest, vocabulary: int, device: str, precision: str, batch_size: int | None
+) -> NeuralLanguageModel:
     place = choose_device(device)
     dtype = choose_precision(place, precision)
-    tokenizer = load_tokenizer(folder / _TOKENIZER)
-    network = load_network(folder, manifest, tokenizer.size)
+    network = load_network(folder, manifest, vocabulary)
     if precision == "auto" and network.count_parameters() < _HALF_PRECISION_FROM:
         dtype = torch.float32
     network.to(place)
@@ -76,4 +69,4 @@ def load_language_model(
         if isinstance(module, nn.Linear | VocabularyHead):
             for name, weight in list(module.named_parameters()):
                 setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
-    return NeuralLanguageModel(network, dtype, batch_size), tokenizer
+    return NeuralLanguageModel(network, dtype, batch_size)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from lmlab.cli import training, using
+from lmlab.cli import export, training, using, vectors
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
@@ -17,6 +17,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "generate": using.generate,
     "score": using.score,
     "next": using.next_tokens,
+    "neighbors": vectors.neighbors,
+    "embed": vectors.embed,
+    "similarity": vectors.similarity,
+    "export": export.export,
 }
 
 

@@ -1,5 +1,6 @@
 """Where a command's text comes from, and where its results go."""
 
+import json
 import logging
 import os
 import shutil
@@ -113,3 +114,10 @@ def _check_target(path: Path, source: Input, model: str) -> None:
         raise LmlabError(f"--output {path} would overwrite the input: choose another file")
     if path.exists() and path.resolve().is_relative_to(Path(model).expanduser().resolve()):
         raise LmlabError(f"--output {path} would overwrite a file of {model}: choose another file")
+
+
+def cell(value: str | float) -> str:
+    """Text is quoted, so that spaces and newlines in tokens show."""
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value) if isinstance(value, int) else f"{value:.8g}"

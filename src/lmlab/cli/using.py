@@ -2,33 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from lmlab.api import AUTO, DEFAULT_TOP, Unit, load
-from lmlab.cli.streams import Input, from_argument, results
+from lmlab.cli.options import BatchSize, Column, Device, Encoding, File, Format, Json, Output, Precision, Source, Text
+from lmlab.cli.streams import Input, cell, from_argument, results
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json
 
 if TYPE_CHECKING:
     from lmlab.evaluation.scoring import Score
-
-Source = Annotated[str, Argument(metavar="MODEL", help="A run folder or a bundle.")]
-Text = Annotated[str | None, Argument(help="The text. Without it, --input or standard input is read.")]
-File = Annotated[Path | None, Option("--input", metavar="FILE", help="Read this file.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as gb18030.")]
-Column = Annotated[str | None, Option(metavar="NAME", help="The column with the text, if the file is a table.")]
-Format = Annotated[str | None, Option(metavar="NAME", help="The file's format, such as text or jsonl.")]
-Output = Annotated[Path | None, Option(metavar="FILE", help="Write the results here.")]
-Json = Annotated[bool, Option("--json", help="Give each result as a JSON object on one line.")]
-Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[str, Option(metavar="NAME", help="float32, bfloat16 or float16.")]
-BatchSize = Annotated[int | None, Option(metavar="N", help="How many sequences to run at once.")]
 
 MEASURES = (
     "logprob",
@@ -102,7 +89,7 @@ def next_tokens(
         for text, predictions in zip(contexts, model.next(contexts, top=top), strict=True):
             for prediction in predictions:
                 row = asdict(prediction) if context is not None else {"context": text, **asdict(prediction)}
-                print(to_json(row) if as_json else "\t".join(map(_cell, row.values())), file=out)
+                print(to_json(row) if as_json else "\t".join(map(cell, row.values())), file=out)
 
 
 def score(
@@ -161,16 +148,9 @@ def _row(score: Score, name: str | None = None) -> dict[str, Any]:
 
 def _plain(row: dict[str, Any], one_line: bool) -> str:
     """A line for each token, if they are listed. Then the measures: named, or as one line of columns."""
-    lines = [f"{_cell(token['token'])}\t{_cell(token['logprob'])}" for token in row.get("token_scores", ())]
+    lines = [f"{cell(token['token'])}\t{cell(token['logprob'])}" for token in row.get("token_scores", ())]
     if one_line:
-        lines.append("\t".join([*([row["id"]] if "id" in row else []), *(_cell(row[name]) for name in MEASURES)]))
+        lines.append("\t".join([*([row["id"]] if "id" in row else []), *(cell(row[name]) for name in MEASURES)]))
     else:
-        lines += [f"{name:<22}{_cell(row[name])}" for name in MEASURES]
+        lines += [f"{name:<22}{cell(row[name])}" for name in MEASURES]
     return "\n".join(lines)
-
-
-def _cell(value: str | float) -> str:
-    """Text is quoted, so that spaces and newlines in tokens show."""
-    if isinstance(value, str):
-        return json.dumps(value, ensure_ascii=False)
-    return str(value) if isinstance(value, int) else f"{value:.8g}"

@@ -26,8 +26,9 @@ from lmlab.interfaces import Tokenizer
 from lmlab.text import TokenizerSpec, find_tokenizer, load_tokenizer
 from lmlab.text.base import ChunkedTokenizer
 from lmlab.text.chunks import at_space
+from lmlab.text.loading import WORD_TOKENIZERS
 from lmlab.text.subword import SubwordTokenizer
-from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
+from lmlab.text.vocabulary import CharTokenizer
 
 log = logging.getLogger("lmlab")
 
@@ -120,7 +121,7 @@ def _fixed_tokenizer(spec: TokenizerSpec) -> ChunkedTokenizer | None:
             raise LmlabError(f"{spec.vocab}, line {number}: several words. Write one a line, with or without a count")
     if not any(lines):
         raise LmlabError(f"tokenizer.vocab: {spec.vocab} holds no words. Write one word a line")
-    return WordTokenizer.from_list(fields[0] for fields in lines if fields)
+    return WORD_TOKENIZERS[spec.kind].from_list(fields[0] for fields in lines if fields)
 
 
 def _train_tokenizer(spec: TokenizerSpec, train: Split, data: DataSpec) -> ChunkedTokenizer:
@@ -128,8 +129,8 @@ def _train_tokenizer(spec: TokenizerSpec, train: Split, data: DataSpec) -> Chunk
     texts = (chunk for chunk, _ in in_chunks(fragments, at_space))
     if spec.kind == "char":
         return CharTokenizer.train(texts, spec.size)
-    if spec.kind == "word":
-        return WordTokenizer.train(texts, spec.size)
+    if spec.kind in WORD_TOKENIZERS:
+        return WORD_TOKENIZERS[spec.kind].train(texts, spec.size)
     return SubwordTokenizer.train(spec.kind, texts, spec.size, train.bytes(), data.seed)
 
 

@@ -4,7 +4,6 @@ Shapes: N tokens, D features, B sequences, H heads, T query positions, S key pos
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from lmlab.hardware import Kernel
 from lmlab.interfaces import State
 from lmlab.nn.layout import Layout
-from lmlab.specs import Count, Registry, Spec, parse
+from lmlab.specs import Count, Registry, Spec
 
 
 class Memory(State, Protocol):
@@ -69,7 +68,3 @@ class Architecture(Spec, frozen=True):
 
 
 ARCHITECTURES: Registry[Architecture] = Registry("model.kind")
-
-
-def parse_architecture(values: Mapping[str, Any]) -> Architecture:
-    return parse(ARCHITECTURES[str(values.get("kind"))], values, "model")

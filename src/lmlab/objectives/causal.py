@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lmlab.errors import LmlabError
 from lmlab.hardware import Hardware
-from lmlab.models import Architecture
+from lmlab.models.backbone import Architecture
 from lmlab.nn.layout import Layout
 from lmlab.nn.vocabulary import VocabularyHead
 

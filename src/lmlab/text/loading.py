@@ -4,10 +4,14 @@ import json
 from pathlib import Path
 
 from lmlab.errors import LmlabError
+from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER
 from lmlab.interfaces import Specials
 from lmlab.text import hub, pretrained, subword
 from lmlab.text.base import SETTINGS_FILE, ChunkedTokenizer
+from lmlab.text.segmented import SegmentedTokenizer
 from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
+
+WORD_TOKENIZERS = {"word": WordTokenizer, "segmented": SegmentedTokenizer}
 
 
 def load_tokenizer(folder: Path) -> ChunkedTokenizer:
@@ -19,8 +23,8 @@ def load_tokenizer(folder: Path) -> ChunkedTokenizer:
         match settings["kind"]:
             case "char":
                 return CharTokenizer(settings["entries"])
-            case "word":
-                return WordTokenizer(settings["entries"])
+            case "word" | "segmented" as kind:
+                return WORD_TOKENIZERS[kind](settings["entries"])
             case "pretrained":
                 model = (folder / pretrained.MODEL_FILE).read_bytes()
                 return pretrained.PretrainedTokenizer(model, Specials(**settings["specials"]))
@@ -38,7 +42,7 @@ def load_tokenizer(folder: Path) -> ChunkedTokenizer:
 def find_tokenizer(source: str) -> ChunkedTokenizer:
     """The tokenizer of a run, a bundle, a Hugging Face folder or a hub id."""
     path = Path(source).expanduser()
-    for folder in (path / "model" / "tokenizer", path / "tokenizer", path):
+    for folder in (path / RUN_BUNDLE / TOKENIZER_FOLDER, path / TOKENIZER_FOLDER, path):
         if (folder / SETTINGS_FILE).is_file() or (folder / pretrained.MODEL_FILE).is_file():
             return load_tokenizer(folder)
     if path.exists() or not (model := hub.model_file(source, pretrained.MODEL_FILE, "tokenizer.source")):

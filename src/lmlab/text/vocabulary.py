@@ -69,11 +69,16 @@ class WordTokenizer(ListTokenizer):
     unit = "line"
     separator = " "
 
+    @staticmethod
+    def spaced(text: str) -> str:
+        """The text with whitespace between its words."""
+        return text
+
     @classmethod
     def train(cls, texts: Iterable[str], size: int | None) -> Self:
         counts: Counter[str] = Counter()
         for text in texts:
-            counts.update(text.split())
+            counts.update(cls.spaced(text).split())
         # Chinese that was cut into words has under two characters a word.
         if sum(count_words(word) * count for word, count in counts.items()) > 3 * counts.total():
             raise LmlabError(
@@ -89,7 +94,7 @@ class WordTokenizer(ListTokenizer):
         return cls([word for word in dict.fromkeys(words) if word not in ("<unk>", "<s>", "</s>")])
 
     def encode_chunks(self, chunks: list[str]) -> list[Ids]:
-        return [self._look_up(chunk.split()) for chunk in chunks]
+        return [self._look_up(self.spaced(chunk).split()) for chunk in chunks]
 
     def _offsets(self, chunk: str) -> list[tuple[int, int]]:
         return [word.span() for word in re.finditer(r"\S+", chunk)]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from lmlab.errors import LmlabError
 from lmlab.specs import Count, Positive, Spec
 
 
@@ -28,6 +29,15 @@ class BudgetSpec(Spec, frozen=True):
             tokens = [max(usual, self.default.min_steps * batch_tokens)]
         return Budget(math.ceil(min(tokens) / batch_tokens) if tokens else None, self.seconds)
 
+    def passes(self, epoch_tokens: int) -> float | None:
+        """For an estimator, whose step is a pass over the corpus. None if only the clock ends its run."""
+        if self.flops:
+            raise LmlabError("budget.flops counts a network's arithmetic. For this model set budget.epochs or .seconds")
+        limits = [limit for limit in (self.steps, self.epochs, self.tokens and self.tokens / epoch_tokens) if limit]
+        if limits or self.seconds:
+            return min(limits, default=None)
+        return max(min(self.default.tokens / epoch_tokens, self.default.max_epochs), 1)
+
 
 @dataclass
 class Progress:
@@ -41,6 +51,14 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
     validations: int = 0
     best: float | None = None  # the saved model's value of the monitored metric
+
+    def current_row(self, rate: float) -> dict[str, float]:
+        """The history's row for this step, added if it has none. Its loss is the mean since the row before."""
+        if self.losses:
+            row = {"step": self.steps, "tokens": self.tokens, "seconds": self.seconds, "lr": rate}
+            self.history.append(row | {"train/loss": math.fsum(self.losses) / len(self.losses)})
+            self.losses.clear()
+        return self.history[-1]
 
 
 @dataclass(frozen=True)

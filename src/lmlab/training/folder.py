@@ -13,9 +13,8 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from lmlab.bundles.manifest import RUN_BUNDLE
 from lmlab.errors import LmlabError
-from lmlab.files import replace_file
+from lmlab.files import RUN_BUNDLE, RUN_CHECKPOINTS, RUN_CONFIG, replace_file
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class RunFolder:
 
     @property
     def config(self) -> Path:
-        return self.path / "config.yaml"
+        return self.path / RUN_CONFIG
 
     @property
     def metrics(self) -> Path:
@@ -54,7 +53,7 @@ class RunFolder:
 
     @property
     def checkpoint(self) -> Path:
-        return self.path / "checkpoints" / "last.ckpt"
+        return self.path / RUN_CHECKPOINTS / "last.ckpt"
 
     def is_vacant(self) -> bool:
         """Whether it is a folder with nothing in it but hidden files, such as the lock."""

@@ -47,15 +47,6 @@ class CausalModule(LightningModule):
         """The time since the last step was not training."""
         self._clock = time.perf_counter()
 
-    def current_row(self) -> dict[str, float]:
-        """The history's row for this step, added if it has none. Its loss is the mean since the row before."""
-        progress = self.progress
-        if progress.losses:
-            row = {"step": progress.steps, "tokens": progress.tokens, "seconds": progress.seconds, "lr": self.rate}
-            progress.history.append(row | {"train/loss": math.fsum(progress.losses) / len(progress.losses)})
-            progress.losses.clear()
-        return progress.history[-1]
-
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.plan.optim, self.network, self.plan.hardware.dtype)
 
@@ -130,4 +121,4 @@ class CausalModule(LightningModule):
         self._clock, self.loss = now, loss
         if (rows := self.plan.budget.marks_passed(progress, _HISTORY_ROWS)) > self._rows:
             self._rows = rows
-            self.current_row()
+            progress.current_row(self.rate)

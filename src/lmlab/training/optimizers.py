@@ -1,37 +1,14 @@
-"""The settings under `optim`: which weights learn how fast, and how the rate moves over the budget."""
+"""Which weights learn how fast, and by which rule."""
 
-import math
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import nn
 
 from lmlab.nn.linear import Projections
 from lmlab.nn.vocabulary import VocabularyHead
-from lmlab.specs import Fraction, NonNegative, Positive, Share, Spec
 from lmlab.training.muon import Muon
-
-
-class OptimSpec(Spec, frozen=True):
-    kind: Literal["muon", "adamw", "sgd"]
-    lr: Positive
-    embedding_scale: NonNegative
-    head_scale: NonNegative
-    vector_scale: NonNegative
-    momentum: Fraction
-    betas: tuple[Fraction, Fraction]
-    weight_decay: NonNegative
-    clip: Positive | None
-    warmup: Share
-    decay: Share
-    schedule: Literal["linear", "cosine", "constant"]
-
-    def rate(self, progress: float) -> float:
-        """The learning rate when this share of the budget is spent."""
-        rise = min(1.0, progress / self.warmup) if self.warmup else 1.0
-        left = min(1.0, max(0.0, 1 - progress) / self.decay) if self.decay else 1.0
-        fall = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1.0}[self.schedule]
-        return self.lr * min(rise, fall)
+from lmlab.training.settings import OptimSpec
 
 
 def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> torch.optim.Optimizer:

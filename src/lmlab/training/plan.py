@@ -4,17 +4,10 @@ from dataclasses import dataclass
 
 from lmlab.data import Corpus
 from lmlab.data.windows import Windows
-from lmlab.hardware import Hardware, HardwareSpec
+from lmlab.hardware import Hardware
 from lmlab.objectives.causal import CausalModel
-from lmlab.specs import Count, Positive
 from lmlab.training.budget import Budget
-from lmlab.training.optimizers import OptimSpec
-
-
-class TrainerSpec(HardwareSpec, frozen=True):
-    validations: Count
-    val_tokens: Count
-    checkpoint_seconds: Positive
+from lmlab.training.settings import OptimSpec, TrainerSpec
 
 
 @dataclass(frozen=True)
@@ -27,3 +20,10 @@ class Plan:
     trainer: TrainerSpec
     hardware: Hardware
     monitor: str
+
+    def __str__(self) -> str:
+        return (
+            f"Model: {self.network.count_parameters():,} parameters\n"
+            f"Budget: {self.budget}, {self.windows.batch_tokens:,} tokens a step\n"
+            f"Hardware: {self.hardware}"
+        )

@@ -33,7 +33,7 @@ class KeepBest(Callback):
         if (due := plan.budget.marks_passed(progress, plan.trainer.validations)) == progress.validations:
             return
         progress.validations = due
-        row = module.current_row()
+        row = progress.current_row(module.rate)
         if not all(weight.isfinite().all() for weight in plan.network.parameters()):
             raise LmlabError(f"The weights overflowed at step {progress.steps}. Lower optim.lr in a new run")
         line = f"Step {progress.steps:,}, {progress.seconds:.0f} s: train loss {row['train/loss']:.3f}"

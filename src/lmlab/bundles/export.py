@@ -1,0 +1,52 @@
+"""Writing a model in the formats of other programs, and a model that was read from one as a bundle."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from smart_open.compression import compression_wrapper
+
+from lmlab.bundles.loading import Parts, save_estimate
+from lmlab.data.reading import plain_suffix
+from lmlab.errors import LmlabError
+from lmlab.files import replace_file
+
+
+def export(model: Parts, path: Path, format: str, pieces: bool) -> None:
+    if path.is_symlink() or path.exists():
+        raise LmlabError(f"{path} exists. Choose another name, or remove it first")
+    if not path.absolute().parent.is_dir():
+        raise LmlabError(f"{path}: there is no folder {path.parent}")
+    match format:
+        case "arpa":
+            from lmlab.models.ngram.arpa import write_arpa
+            from lmlab.models.ngram.model import NgramModel
+
+            if not isinstance(model.estimate, NgramModel):
+                raise LmlabError("Only an n-gram model can be written as ARPA. Train one with model=ngram")
+            with _create(path) as file:
+                write_arpa(model.estimate, file, pieces)
+        case "word2vec":
+            from lmlab.models.word2vec.formats import write_vectors
+
+            if model.vectors is None:
+                raise LmlabError("An n-gram model has no vectors. Choose the format arpa")
+            with _create(path) as file:
+                write_vectors(model.vectors(), file, plain_suffix(path) == ".bin")
+        case "bundle":
+            if model.estimate is None:
+                raise LmlabError("This model is a bundle already. Copy its folder")
+            save_estimate(path, model.estimate, model.unit or model.tokenizer.unit)
+        case _:
+            raise LmlabError(f'format: "{format}" is not known. Choose from arpa, word2vec, bundle')
+
+
+@contextmanager
+def _create(path: Path) -> Iterator[IO[bytes]]:
+    with (
+        replace_file(path) as draft,
+        draft.open("wb") as raw,
+        compression_wrapper(raw, "wb", filename=path.name) as file,
+    ):
+        yield file

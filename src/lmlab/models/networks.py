@@ -1,0 +1,12 @@
+"""lmlab's own architectures, which importing this module registers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lmlab.models import transformer  # noqa: F401
+from lmlab.models.backbone import ARCHITECTURES, Architecture
+from lmlab.specs import parse
+
+
+def parse_architecture(values: Mapping[str, Any]) -> Architecture:
+    return parse(ARCHITECTURES[str(values.get("kind"))], values, "model")

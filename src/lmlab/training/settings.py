@@ -1,0 +1,35 @@
+"""The settings under `optim` and `trainer`. Reading them needs no torch."""
+
+import math
+from typing import Literal
+
+from lmlab.resources import HardwareSpec
+from lmlab.specs import Count, Fraction, NonNegative, Positive, Share, Spec
+
+
+class TrainerSpec(HardwareSpec, frozen=True):
+    validations: Count
+    val_tokens: Count
+    checkpoint_seconds: Positive
+
+
+class OptimSpec(Spec, frozen=True):
+    kind: Literal["muon", "adamw", "sgd"]
+    lr: Positive
+    embedding_scale: NonNegative
+    head_scale: NonNegative
+    vector_scale: NonNegative
+    momentum: Fraction
+    betas: tuple[Fraction, Fraction]
+    weight_decay: NonNegative
+    clip: Positive | None
+    warmup: Share
+    decay: Share
+    schedule: Literal["linear", "cosine", "constant"]
+
+    def rate(self, progress: float) -> float:
+        """The learning rate when this share of the budget is spent."""
+        rise = min(1.0, progress / self.warmup) if self.warmup else 1.0
+        left = min(1.0, max(0.0, 1 - progress) / self.decay) if self.decay else 1.0
+        fall = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1.0}[self.schedule]
+        return self.lr * min(rise, fall)
