@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -19,7 +20,7 @@ from lmlab.interfaces import LanguageModel
 # The command line reads its defaults from this module, so numpy and torch wait for the verb that needs them.
 if TYPE_CHECKING:
     from lmlab.decoding.generator import Generator
-    from lmlab.evaluation.scoring import Score, Scorer
+    from lmlab.evaluation.scoring import Score, Scorer, Scores
     from lmlab.models.word2vec.vectors import Embedding, Neighbor, WordVectors
 
 Unit = Literal["line", "document"]
@@ -109,9 +110,16 @@ class Model:
         The options are bos=False and eos=False, to leave out the start and end tokens, and tokens=True, to list each
         token's log-probability.
         """
-        scorer = self._scorer(unit, options)
-        results = scorer.score(split_lines(text) if scorer.unit == "line" else [text] for text in _listed(texts))
+        results = list(self.score_columns(_listed(texts), unit=unit, **options))
         return results[0] if isinstance(texts, str) else results
+
+    def score_columns(self, texts: list[str], *, unit: Unit | None = None, **options: bool) -> Scores:
+        """`score` for very many texts: each measure of the result's `totals` is an array."""
+        scorer = self._scorer(unit, options)
+        if scorer.unit == "document" or not any("\n" in text for text in texts):
+            return scorer.score(texts, range(len(texts)))
+        lines = list(map(split_lines, texts))
+        return scorer.score(chain.from_iterable(lines), list(accumulate(map(len, lines[:-1]), initial=0)))
 
     def score_file(
         self,
@@ -127,9 +135,8 @@ class Model:
         from lmlab.data import read_texts
 
         scorer = self._scorer(unit, options)
-        [score] = scorer.score(
-            [read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format)]
-        )
+        records = read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format)
+        [score] = scorer.score(records, [0])
         if not score.bytes:
             raise LmlabError(f"{path} holds no text to score. Check that it is the right file")
         return score

@@ -17,7 +17,7 @@ from lmlab.data import corpus as building
 from lmlab.errors import LmlabError
 from lmlab.files import publish
 from lmlab.specs import parse
-from lmlab.text import measure, subword
+from lmlab.text import count_words, subword
 
 WHOLE = {"val": "none", "test": "none"}
 
@@ -59,7 +59,8 @@ def test_streamed_tokens_and_counts_are_those_of_the_whole_records(corpus, tmp_p
     specials = made.tokenizer.specials
     expected = [specials.bos] + [token for one in texts for token in [*made.tokenizer.encode(one), specials.eos]]
     assert made.train.tokens.tolist() == expected
-    assert [made.train.bytes, made.train.words] == np.sum([measure(one, unit) for one in texts], axis=0).tolist()
+    assert made.train.bytes == sum(len(one.encode()) + (unit == "line") for one in texts)
+    assert made.train.words == sum(map(count_words, texts))
     assert (made.train.documents, made.unit, made.val, made.test) == (len(texts), unit, None, None)
 
 

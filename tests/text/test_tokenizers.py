@@ -11,8 +11,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lmlab.errors import LmlabError
-from lmlab.text import count_words, load_tokenizer, measure
+from lmlab.text import count_words, load_tokenizer
 from lmlab.text.chunks import CHUNK
+from lmlab.text.measures import scan
 from lmlab.text.subword import MODEL_FILE, SubwordTokenizer, default_size
 from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
 
@@ -179,13 +180,33 @@ def test_word_says_what_to_choose_for_text_without_spaces():
 
 
 @seeded
-@given(st.text("ab é，\n\u00a0\u3000语言か"))
-def test_words_are_whitespace_words_or_cjk_characters(text):
-    assert count_words(text) == len(re.findall(r"[语言か]|[^\s语言か]+", text))
+@given(st.lists(st.text("ab é，\n\0\x1c\x85\u00a0\u2028\u3000语言か\U00020000🧬"), max_size=4))
+def test_words_are_whitespace_words_or_cjk_characters(batch):
+    scanned, cjk = scan(batch), "语言か\U00020000"
+    assert scanned.words.tolist() == [len(re.findall(rf"[{cjk}]|[^\s{cjk}]+", text)) for text in batch]
+    assert scanned.bytes.tolist() == [len(text.encode()) for text in batch]
+    assert scanned.fields.strings() == " ".join(batch).split()
 
 
-def test_a_line_counts_its_newline():
-    assert (measure("é 语言", "line"), measure("é 语言", "document")) == ((10, 3), (9, 3))
+def test_words_are_told_apart_by_every_byte_at_every_length():
+    stems = ["x" * length for length in range(1, 42)]
+    known = [*stems, *(stem[:at] + odd + stem[at + 1 :] for stem in stems for at in range(len(stem)) for odd in "\0é")]
+    words = WordTokenizer(known)
+    assert words.encode_batch(known) == [[token] for token in range(4, words.size)]
+    assert words.encode_batch([word + "y" for word in known]) == [[words.specials.unk]] * len(known)
+
+
+def test_texts_as_arrays_have_the_ids_and_sizes_of_each_alone(tokenizer):
+    batch = ["", prose(4000), "x" * 3 * CHUNK, *AWKWARD]
+    encoded, alone = tokenizer.encode_texts(batch), tokenizer.encode_batch(batch)
+    assert encoded.ids.tolist() == [token for ids in alone for token in ids]
+    assert encoded.tokens.tolist() == list(map(len, alone))
+    assert encoded.words.tolist() == list(map(count_words, batch))
+
+
+def test_a_word_list_in_the_first_stored_format_still_loads(tmp_path):
+    (tmp_path / "lmlab_tokenizer.json").write_text('{"kind": "word", "entries": ["the", "cat"]}')
+    assert load_tokenizer(tmp_path).encode("cat the dog") == [5, 4, 0]
 
 
 def test_loading_imports_nothing_heavy(tmp_path):

@@ -18,6 +18,7 @@ from lmlab.files import replace_file
 
 log = logging.getLogger("lmlab")
 
+DIGITS = "%.8g"
 FLAGS = {"data.encoding=": "--encoding=", "data.text=": "--column=", "data.format=": "--format="}
 
 
@@ -120,4 +121,4 @@ def cell(value: str | float) -> str:
     """Text is quoted, so that spaces and newlines in tokens show."""
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
-    return str(value) if isinstance(value, int) else f"{value:.8g}"
+    return str(value) if isinstance(value, int) else DIGITS % value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,13 +10,13 @@ from typer import Option
 
 from lmlab.api import AUTO, DEFAULT_TOP, Unit, load
 from lmlab.cli.options import BatchSize, Column, Device, Encoding, File, Format, Json, Output, Precision, Source, Text
-from lmlab.cli.streams import Input, cell, from_argument, results
+from lmlab.cli.streams import DIGITS, Input, cell, from_argument, results
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
-from lmlab.evaluation.strict_json import to_json
+from lmlab.evaluation.strict_json import json_cells, to_json
 
 if TYPE_CHECKING:
-    from lmlab.evaluation.scoring import Score
+    from lmlab.evaluation.scoring import Score, Scores, TokenScore
 
 MEASURES = (
     "logprob",
@@ -112,45 +113,68 @@ def score(
     batch_size: BatchSize = None,
 ) -> None:
     """Give the log-probability and perplexity of a text."""
-    by_line = lines or ids
     options = {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
     with Input(text, file, encoding, column, format) as given, results(output, given, source) as out:
         if text is None and file is None and not given.text:
             raise LmlabError("There is nothing to score: give a text, --input FILE or standard input")
         model = load(source, device=device, precision=precision, batch_size=batch_size)
-        if by_line:
-            texts = given.items()
-            names, texts = _take_ids(texts) if ids else ([None] * len(texts), texts)
-            rows = list(map(_row, model.score(texts, unit=unit or "line", **options), names))
-        elif file:
-            rows = [_row(model.score_file(file, unit=unit, column=column, encoding=encoding, format=format, **options))]
+        if lines or ids:
+            names, texts = _take_ids(given.items()) if ids else (None, given.items())
+            scores = model.score_columns(texts, unit=unit or "line", **options)
+            out.writelines(_json_lines(scores, names) if as_json else _plain_lines(scores, names))
+            return
+        if file:
+            total = model.score_file(file, unit=unit, column=column, encoding=encoding, format=format, **options)
         else:
-            rows = [_row(model.score(given.text, unit=unit, **options))]
-        for row in rows:
-            print(to_json(row) if as_json else _plain(row, by_line), file=out)
+            total = model.score(given.text, unit=unit, **options)
+        print(_json_total(total) if as_json else _plain_total(total), file=out)
 
 
-def _take_ids(lines: list[str]) -> tuple[list[str | None], list[str]]:
+def _take_ids(lines: list[str]) -> tuple[list[str], list[str]]:
     """Kaldi's layout: an id, white space, then the text, which may be empty."""
-    fields = [line.split(maxsplit=1) for line in lines]
-    if [] in fields:
-        raise LmlabError(f"Line {fields.index([]) + 1} of the input is blank, but --ids needs an id on every line")
-    return [name for name, *_ in fields], ["".join(text) for _, *text in fields]
+    names, texts = [], []
+    for line in lines:
+        if not (fields := line.split(None, 1)):
+            raise LmlabError(f"Line {len(names) + 1} of the input is blank, but --ids needs an id on every line")
+        names.append(fields[0])
+        texts.append(fields[1] if len(fields) > 1 else "")
+    return names, texts
 
 
-def _row(score: Score, name: str | None = None) -> dict[str, Any]:
-    row: dict[str, Any] = {} if name is None else {"id": name}
-    row |= {measure: getattr(score, measure) for measure in MEASURES}
+def _json_total(score: Score) -> str:
+    row = {name: getattr(score, name) for name in MEASURES}
     if score.token_scores is not None:
-        row["token_scores"] = [asdict(token) for token in score.token_scores]
-    return row
+        row["token_scores"] = list(map(vars, score.token_scores))
+    return to_json(row)
 
 
-def _plain(row: dict[str, Any], one_line: bool) -> str:
-    """A line for each token, if they are listed. Then the measures: named, or as one line of columns."""
-    lines = [f"{cell(token['token'])}\t{cell(token['logprob'])}" for token in row.get("token_scores", ())]
-    if one_line:
-        lines.append("\t".join([*([row["id"]] if "id" in row else []), *(cell(row[name]) for name in MEASURES)]))
-    else:
-        lines += [f"{name:<22}{cell(row[name])}" for name in MEASURES]
-    return "\n".join(lines)
+def _plain_total(score: Score) -> str:
+    measures = "\n".join(f"{name:<22}{cell(getattr(score, name))}" for name in MEASURES)
+    return _token_lines(score.token_scores or ()) + measures
+
+
+def _json_lines(scores: Scores, names: list[str] | None) -> Iterator[str]:
+    columns = {} if names is None else {"id": json_cells(names)}
+    columns |= {name: json_cells(getattr(scores.totals, name).tolist()) for name in MEASURES}
+    if scores.token_scores is not None:
+        columns["token_scores"] = [to_json(list(map(vars, tokens))) for tokens in scores.token_scores]
+    return _filled("{" + ", ".join(f'"{name}": %s' for name in columns) + "}\n", list(columns.values()))
+
+
+def _plain_lines(scores: Scores, names: list[str] | None) -> Iterator[str]:
+    """For each text a line for each token, if they are listed, and then its id and measures as one line of columns."""
+    layout = "\t".join("%d" if name == "tokens" else DIGITS for name in MEASURES) + "\n"
+    columns = [getattr(scores.totals, name).tolist() for name in MEASURES]
+    if names is not None:
+        layout, columns = "%s\t" + layout, [names, *columns]
+    if scores.token_scores is not None:
+        layout, columns = "%s" + layout, [list(map(_token_lines, scores.token_scores)), *columns]
+    return _filled(layout, columns)
+
+
+def _filled(layout: str, columns: list[list[Any]]) -> Iterator[str]:
+    return map(layout.__mod__, zip(*columns, strict=True))
+
+
+def _token_lines(tokens: Sequence[TokenScore]) -> str:
+    return "".join(f"{cell(token.token)}\t{cell(token.logprob)}\n" for token in tokens)

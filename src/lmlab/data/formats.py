@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from lmlab.data import rows, wiki
-from lmlab.data.fragments import Fragment, by_line, each_a_record, in_units, one_record, whole
+from lmlab.data.fragments import Fragment, each_a_record, one_record, whole, whole_lines
 from lmlab.data.reading import plain_suffix, read_blocks
 from lmlab.data.spec import Format
 from lmlab.errors import LmlabError
@@ -41,7 +41,7 @@ def open_documents(
     head = next(rest, "")
     blocks = chain([head], rest)
     format = format or next((name for name, start in _BY_START.items() if start.match(head)), "text")
-    lines = whole(by_line(one_record(blocks)))
+    lines = whole_lines(one_record(blocks))
     match format:
         case "text":
             return format, one_record(blocks)
@@ -73,7 +73,7 @@ def _read(
 ) -> Iterator[str]:
     notes = rows.Notes()
     format, documents = open_documents(path, text, encoding, format, notes)
-    yield from whole(in_units(documents, unit_of(format)))
+    yield from whole_lines(documents) if unit_of(format) == "line" else whole(documents)
     for note in describe_notes(str(path), notes):
         log.info(note)
 

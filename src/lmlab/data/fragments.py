@@ -1,6 +1,7 @@
 """Records in flight. A record may be larger than memory, so it travels as fragments, the last of them marked."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from lmlab.text.chunks import Cut, split
 
@@ -25,6 +26,24 @@ def whole(fragments: Iterable[Fragment]) -> Iterator[str]:
         if ends:
             yield "".join(parts)
             parts.clear()
+
+
+def whole_lines(fragments: Iterable[Fragment]) -> Iterator[str]:
+    """What `whole(by_line(fragments))` gives, with no step of Python for each line."""
+
+    def runs() -> Iterator[list[str]]:
+        begun: list[str] = []
+        for text, ends in fragments:
+            *lines, rest = text.split("\n")
+            if lines:
+                lines[0], begun = "".join([*begun, lines[0]]), []
+            if rest:
+                begun.append(rest)
+            if ends and begun:
+                lines, begun = [*lines, "".join(begun)], []
+            yield lines
+
+    return chain.from_iterable(runs())
 
 
 def in_units(fragments: Iterable[Fragment], unit: str) -> Iterable[Fragment]:

@@ -80,7 +80,8 @@ def _decode(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterato
                 raise LmlabError(f"{name} holds NUL bytes, so it seems binary. If it is text, set data.encoding=utf-8")
             only_cr = "\n" not in text and "\r" in text[:-1]  # as old Macs end their lines
         held = "\r" if block and text.endswith("\r") else ""
-        text = text.removesuffix(held).replace("\r\n", "\n")
+        if "\r" in text:  # Looking for one character is ten times as fast as for two.
+            text = text.removesuffix(held).replace("\r\n", "\n")
         if only_cr:
             text = text.replace("\r", "\n")
         line += text.count("\n")

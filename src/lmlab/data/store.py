@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.data.fragments import Fragment, in_chunks, in_units
-from lmlab.text import count_words, measure
 from lmlab.text.base import ChunkedTokenizer
+from lmlab.text.measures import splits_word
+from lmlab.text.parallel import in_parallel
 
 _BATCH = 1 << 20  # characters tokenized at a time
 
@@ -38,34 +38,29 @@ class TokenStore:
 
 def write_store(path: Path, fragments: Iterable[Fragment], tokenizer: ChunkedTokenizer, unit: str) -> TokenStore:
     dtype = "<u2" if tokenizer.size <= 1 << 16 else "<u4"
-    eos = np.array([tokenizer.specials.eos], np.int32)
-    digest = hashlib.sha256()
     documents = size = words = 0
-    before = ""  # the last character of an unfinished record, whose last word may go on
 
-    def write(parts: list[Any]) -> None:
-        raw = np.concatenate(parts).astype(dtype).tobytes()
-        file.write(raw)
-        digest.update(raw)
+    def encode(batch: list[Fragment]) -> tuple[list[Fragment], bytes, int, int]:
+        chunks, ends = zip(*batch, strict=True)
+        encoded = tokenizer.encode_and_measure(list(chunks))
+        raw = encoded.closed(tokenizer.specials.eos, np.array(ends)).astype(dtype).tobytes()
+        return batch, raw, int(encoded.bytes.sum()), int(encoded.words.sum())
 
-    def encode(batch: list[Fragment]) -> None:
-        encoded = tokenizer.encode_chunks([chunk for chunk, _ in batch])
-        write([part for ids, (_, ends) in zip(encoded, batch, strict=True) for part in (ids, eos)[: 1 + ends]])
-
-    # The tokenizer's own threads work on one batch while this one reads and counts the next.
-    with path.open("wb") as file, ThreadPoolExecutor(1) as background:
-        writing = background.submit(write, [[tokenizer.specials.bos]])
-        for batch in _batches(in_chunks(in_units(fragments, unit), tokenizer.cut)):
+    with path.open("wb") as file:
+        file.write(raw := np.array([tokenizer.specials.bos], dtype).tobytes())
+        digest = hashlib.sha256(raw)
+        before = ""  # the last chunk of an unfinished record, whose last word may go on
+        batches = _batches(in_chunks(in_units(fragments, unit), tokenizer.cut))
+        for batch, raw, batch_bytes, batch_words in in_parallel(encode, batches):
+            file.write(raw)
+            digest.update(raw)
+            size, words = size + batch_bytes, words + batch_words
             for chunk, ends in batch:
-                chunk_bytes, chunk_words = measure(before + chunk, unit if ends else "document")
-                size += chunk_bytes - len(before.encode())
-                words += chunk_words - (count_words(before) if before else 0)
+                words -= splits_word(before, chunk)
                 documents += ends
-                before = "" if ends else chunk[-1]
-            writing.result()
-            writing = background.submit(encode, batch)
-        writing.result()
-    return TokenStore(path, dtype, documents, size, words, digest.hexdigest())
+                before = "" if ends else chunk
+    newlines = documents if unit == "line" else 0  # A line comes without its newline, which counts as a byte.
+    return TokenStore(path, dtype, documents, size + newlines, words, digest.hexdigest())
 
 
 def _batches(chunks: Iterable[Fragment]) -> Iterator[list[Fragment]]:

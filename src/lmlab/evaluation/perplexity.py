@@ -7,13 +7,14 @@ so word perplexity and bits per byte compare models that perplexity can't.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.interfaces import LanguageModel
+from lmlab.text.measures import Sizes
 
 if TYPE_CHECKING:
     from lmlab.data import TokenStore
@@ -23,7 +24,7 @@ METRICS = ("loss", "perplexity", "word_perplexity", "bits_per_byte", "oov_rate")
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Sums over the scored tokens of a text. A measure whose count is zero is NaN."""
+    """Sums over the scored tokens of a text, or arrays of them for many. A measure whose count is zero is NaN."""
 
     logprob: float  # in nats
     tokens: int
@@ -36,14 +37,33 @@ class Likelihood:
     def of(
         cls, targets: NDArray[np.integer], logprobs: NDArray[np.float32], *, words: int, bytes: int, unk: int | None
     ) -> Self:
-        return cls(
-            logprob=float(logprobs.sum(dtype=np.float64)),
-            tokens=len(targets),
-            words=words,
-            bytes=bytes,
-            unknown=0 if unk is None else int(np.count_nonzero(targets == unk)),
-            zero_probability=int(np.count_nonzero(np.isneginf(logprobs))),
+        totals = cls.of_each(
+            targets, logprobs, np.array([len(targets)]), words=np.array([words]), bytes=np.array([bytes]), unk=unk
         )
+        return cls(*(column.item() for column in astuple(totals)))
+
+    @classmethod
+    def of_each(
+        cls,
+        targets: NDArray[np.integer],
+        logprobs: NDArray[np.float32],
+        lengths: Sizes,
+        *,
+        words: Sizes,
+        bytes: Sizes,
+        unk: int | None,
+    ) -> Self:
+        """Of texts that follow one another in `targets` and `logprobs`."""
+        unknown = np.zeros_like(lengths) if unk is None else sums(targets == unk, lengths)
+        columns: list[Any] = [
+            sums(logprobs, lengths),
+            lengths,
+            words,
+            bytes,
+            unknown,
+            sums(logprobs == -np.inf, lengths),
+        ]
+        return cls(*columns)
 
     @property
     def log10prob(self) -> float:
@@ -75,8 +95,9 @@ class Likelihood:
         return _ratio(self.zero_probability, self.tokens)
 
     def metrics(self) -> dict[str, float]:
-        """The measures that a run reports."""
-        return {name: getattr(self, name) for name in METRICS}
+        """The measures that a run reports, and what is to blame if they are infinite."""
+        names = [*METRICS, "zero_probability_rate"] if self.zero_probability else METRICS
+        return {name: getattr(self, name) for name in names}
 
 
 def evaluate_store(model: LanguageModel, store: TokenStore, unk: int | None) -> dict[str, float]:
@@ -86,13 +107,24 @@ def evaluate_store(model: LanguageModel, store: TokenStore, unk: int | None) -> 
     return total.metrics()
 
 
+def sums(values: NDArray[Any], lengths: Sizes) -> NDArray[Any]:
+    """Of the consecutive runs of these lengths, in 64 bits."""
+    totals = np.zeros(len(lengths), np.result_type(values, np.int64))
+    if len(lengths) == 1:  # Unlike reduceat, this makes no 64-bit copy of a long text.
+        totals[0] = values.sum(dtype=totals.dtype)
+    else:
+        totals[lengths > 0] = np.add.reduceat(values, (np.cumsum(lengths) - lengths)[lengths > 0], dtype=totals.dtype)
+    return totals
+
+
 def _ratio(total: float, count: int) -> float:
-    return total / count if count else math.nan
+    return _plain(total / np.where(count, count, np.nan))
 
 
 def _exp(value: float) -> float:
-    # Text without spaces has thousands of nats a "word".
-    try:
-        return math.exp(value)
-    except OverflowError:
-        return math.inf
+    with np.errstate(over="ignore"):  # Text without spaces has thousands of nats a "word".
+        return _plain(np.exp(value))
+
+
+def _plain(value: Any) -> Any:
+    return value if value.ndim else float(value)

@@ -1,17 +1,23 @@
-"""Score raw text, laid out as the token store lays it out: the start token, then each record and an end token."""
+"""Score raw text, laid out as the token store lays it out: the start token, then each record and an end token.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
+Texts are handled as columns of numbers, since an n-gram model scores a short one faster than Python makes an object.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import chain, islice, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.evaluation.perplexity import Likelihood
+from lmlab.evaluation.perplexity import Likelihood, sums
 from lmlab.interfaces import LanguageModel, Tokenizer
-from lmlab.text import measure
+from lmlab.text.base import ChunkedTokenizer, Encoded
+from lmlab.text.measures import Sizes, scan
+from lmlab.text.parallel import in_parallel
 
-RECORDS_AT_ONCE = 1024
+RECORDS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -26,12 +32,15 @@ class Score(Likelihood):
 
 
 @dataclass(frozen=True)
-class Stream:
-    """One sequence to score, and the size of the text behind its scored tokens (end tokens aside)."""
+class Scores:
+    """Of many texts."""
 
-    ids: NDArray[np.int32]
-    bytes: int
-    words: int
+    totals: Likelihood  # of arrays, with an element for each text
+    token_scores: list[tuple[TokenScore, ...]] | None
+
+    def __iter__(self) -> Iterator[Score]:
+        columns = [getattr(self.totals, field.name).tolist() for field in fields(Likelihood)]
+        return map(Score, *columns, *([self.token_scores] if self.token_scores else []))
 
 
 @dataclass(frozen=True)
@@ -45,45 +54,68 @@ class Scorer:
     eos: bool = True
     tokens: bool = False
 
-    def score(self, texts: Iterable[Iterable[str]]) -> list[Score]:
-        """One independent score for each text, which is given as its records."""
-        scores, texts = [], iter(texts)
-        while streams := [self._stream(records) for records in islice(texts, RECORDS_AT_ONCE)]:
-            scorable = [stream.ids for stream in streams if len(stream.ids) > 1]
-            results = iter(self.model.score(scorable) if scorable else ())
-            for stream in streams:
-                scores.append(self._total(stream, next(results) if len(stream.ids) > 1 else np.empty(0, np.float32)))
-        return scores
-
-    def _stream(self, records: Iterable[str]) -> Stream:
-        specials, records = self.tokenizer.specials, iter(records)
-        parts = [np.array([specials.bos] if self.bos else [], np.int32)]
-        total_bytes = total_words = 0
-        while batch := list(islice(records, RECORDS_AT_ONCE)):
-            encoded = self.tokenizer.encode_batch(batch)
-            sizes = [self._measure(record) for record in batch]
-            if len(parts) == 1 and not self.bos:
-                sizes[0] = self._measure_past_first_token(batch[0], encoded[0])
-            parts.append(np.fromiter(chain.from_iterable((*ids, specials.eos) for ids in encoded), np.int32))
-            total_bytes += sum(size for size, _ in sizes)
-            total_words += sum(words for _, words in sizes)
-        return Stream(np.concatenate(parts), total_bytes, total_words)
-
-    def _measure(self, record: str) -> tuple[int, int]:
-        # A line's newline is predicted by its end token, so it counts only when that does.
-        return measure(record, self.unit if self.eos else "document")
-
-    def _measure_past_first_token(self, record: str, ids: Sequence[int]) -> tuple[int, int]:
-        return self._measure(record[self.tokenizer.offsets(record)[0][1] :]) if ids else (0, 0)
-
-    def _total(self, stream: Stream, logprobs: NDArray[np.float32]) -> Score:
-        specials, targets = self.tokenizer.specials, stream.ids[1:]
+    def score(self, records: Iterable[str], firsts: Sequence[int]) -> Scores:
+        """One independent score for each text. `firsts` holds the index of each one's first record."""
+        specials = self.tokenizer.specials
+        if not self.bos:
+            records = list(records)
+        ids, lengths, sizes, words = self._encode(records)
+        if self.eos:
+            # A line's newline is predicted by its end token, so it counts only when that does.
+            sizes, words = sizes + (self.unit == "line"), words + 1
+        counts = np.diff(np.array(firsts, np.int64), append=len(lengths))
+        lengths, sizes, words = (sums(column, counts) for column in (lengths + 1, sizes, words))
+        starts = np.cumsum(lengths) - lengths
+        if self.bos:
+            targets, scored = ids, lengths
+            logprobs = self._logprobs(np.insert(ids, starts, specials.bos), lengths + 1)
+        else:
+            filled = np.flatnonzero(counts)
+            targets, scored = np.delete(ids, starts[filled]), lengths - (counts > 0)
+            logprobs = self._logprobs(ids, lengths)
+            assert isinstance(records, list)
+            unscored = self._first_tokens([records[firsts[text]] for text in filled.tolist()])
+            sizes[filled] -= unscored[0]
+            words[filled] -= unscored[1]
         if not self.eos:
             text = targets != specials.eos
-            targets, logprobs = targets[text], logprobs[text]
-        words = stream.words + int(np.count_nonzero(targets == specials.eos))
-        score = Score.of(targets, logprobs, words=words, bytes=stream.bytes, unk=specials.unk)
-        if not self.tokens:
-            return score
-        pieces = map(self.tokenizer.piece, targets.tolist())
-        return replace(score, token_scores=tuple(map(TokenScore, pieces, logprobs.tolist())))
+            targets, logprobs, scored = targets[text], logprobs[text], sums(text, scored)
+        totals = Likelihood.of_each(targets, logprobs, scored, words=words, bytes=sizes, unk=specials.unk)
+        return Scores(totals, self._token_scores(targets, logprobs, scored) if self.tokens else None)
+
+    def _encode(self, records: Iterable[str]) -> Encoded:
+        """The ids have an end token after each record. The sizes are without."""
+        tokenizer, records = self.tokenizer, iter(records)
+
+        def encode(batch: list[str]) -> Encoded:
+            if isinstance(tokenizer, ChunkedTokenizer):
+                encoded = tokenizer.encode_texts(batch)
+            else:
+                encoded = Encoded.of(batch, tokenizer.encode_batch(batch))
+            return encoded._replace(ids=encoded.closed(tokenizer.specials.eos))
+
+        batches = iter(lambda: list(islice(records, RECORDS_AT_ONCE)), [])
+        parts = list(in_parallel(encode, batches)) or [Encoded.of([], [])]
+        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _logprobs(self, ids: NDArray[np.int32], lengths: Sizes) -> NDArray[np.float32]:
+        sequences = [ids[start:stop] for start, stop in _spans(lengths) if stop - start > 1]
+        return np.concatenate(self.model.score(sequences)) if sequences else np.empty(0, np.float32)
+
+    def _first_tokens(self, records: list[str]) -> tuple[Sizes, Sizes]:
+        """The bytes and words that go with each record's first token, which is the end token if there is no other."""
+        spans = list(map(self.tokenizer.offsets, records))
+        whole = scan(records)
+        rest = scan([record[span[0][1] :] if span else "" for record, span in zip(records, spans, strict=True)])
+        closing = np.array([self.eos and not span for span in spans], np.int64)
+        return whole.bytes - rest.bytes + closing * (self.unit == "line"), whole.words - rest.words + closing
+
+    def _token_scores(
+        self, targets: NDArray[np.int32], logprobs: NDArray[np.float32], lengths: Sizes
+    ) -> list[tuple[TokenScore, ...]]:
+        each = tuple(map(TokenScore, map(self.tokenizer.piece, targets.tolist()), logprobs.tolist()))
+        return [each[start:stop] for start, stop in _spans(lengths)]
+
+
+def _spans(lengths: Sizes) -> Iterable[tuple[Any, Any]]:
+    return pairwise(chain([0], np.cumsum(lengths).tolist()))

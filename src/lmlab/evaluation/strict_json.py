@@ -10,6 +10,14 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(_finite(value), ensure_ascii=False, allow_nan=False, indent=indent)
 
 
+def json_cells(values: list[float] | list[str]) -> list[str]:
+    """As `to_json` of each, at a fraction of the cost."""
+    import msgspec
+
+    cells = msgspec.json.Encoder().encode_lines(values).decode().split("\n")
+    return [to_json(value) if cell == "null" else cell for cell, value in zip(cells, values, strict=False)]
+
+
 def _finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}

@@ -5,20 +5,39 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.errors import LmlabError
 from lmlab.interfaces import Specials
-from lmlab.text.chunks import at_space, split
+from lmlab.text.chunks import CHUNK, at_space, split
+from lmlab.text.measures import Sizes, scan, splits_word, to_utf8
 
 Ids = NDArray[np.int32]
 
 SETTINGS_FILE = "lmlab_tokenizer.json"
 SPECIALS = Specials(unk=0, bos=1, eos=1, pad=2, mask=3)
 SPECIAL_NAMES = ("<unk>", "</s>", "<pad>", "<mask>")
+
+
+class Encoded(NamedTuple):
+    """The ids of many texts end to end, and the size of each text."""
+
+    ids: Ids
+    tokens: Sizes
+    bytes: Sizes
+    words: Sizes
+
+    @classmethod
+    def of(cls, texts: Sequence[str], ids: Sequence[Ids | list[int]]) -> Self:
+        measured = scan(texts)
+        flat = np.concatenate([[], *ids], dtype=np.int32, casting="unsafe")
+        return cls(flat, np.fromiter(map(len, ids), np.int64, len(ids)), measured.bytes, measured.words)
+
+    def closed(self, eos: int, ends: NDArray[np.bool_] | slice = slice(None)) -> Ids:
+        """The ids with an end token after each text, or after those that `ends` marks."""
+        return np.insert(self.ids, np.cumsum(self.tokens)[ends], eos)
 
 
 class ChunkedTokenizer(ABC):
@@ -44,16 +63,24 @@ class ChunkedTokenizer(ABC):
         return self.encode_batch([text])[0]
 
     def encode_batch(self, texts: Sequence[str]) -> list[list[int]]:
-        try:
-            for text in texts:
-                text.encode()
-        except UnicodeEncodeError as error:
-            raise LmlabError(
-                f"The text is not valid Unicode at character {error.start + 1}. Give it as UTF-8"
-            ) from None
+        to_utf8(texts)
         chunked = [split(text, self.cut) for text in texts]
         encoded = iter(self.encode_chunks([chunk for chunks in chunked for chunk in chunks]))
         return [np.concatenate(list(islice(encoded, len(chunks)))).tolist() for chunks in chunked]
+
+    def encode_texts(self, texts: list[str]) -> Encoded:
+        """`encode_batch` as arrays, with the texts measured on the way."""
+        chunks, counts, counted_twice = texts.copy(), np.ones(len(texts), np.int64), np.zeros(len(texts), np.int64)
+        for index in reversed([index for index, text in enumerate(texts) if len(text) > CHUNK]):
+            chunks[index : index + 1] = parts = split(texts[index], self.cut)
+            counts[index], counted_twice[index] = len(parts), sum(map(splits_word, parts, parts[1:]))
+        ids, *columns = self.encode_and_measure(chunks)
+        tokens, sizes, words = (np.add.reduceat(column, np.cumsum(counts) - counts) for column in columns)
+        return Encoded(ids, tokens, sizes, words - counted_twice)
+
+    def encode_and_measure(self, chunks: list[str]) -> Encoded:
+        to_utf8(chunks)
+        return Encoded.of(chunks, self.encode_chunks(chunks))
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         spans, before = [], 0

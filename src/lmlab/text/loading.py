@@ -24,7 +24,7 @@ def load_tokenizer(folder: Path) -> ChunkedTokenizer:
             case "char":
                 return CharTokenizer(settings["entries"])
             case "word" | "segmented" as kind:
-                return WORD_TOKENIZERS[kind](settings["entries"])
+                return WORD_TOKENIZERS[kind].load(settings, folder)
             case "pretrained":
                 model = (folder / pretrained.MODEL_FILE).read_bytes()
                 return pretrained.PretrainedTokenizer(model, Specials(**settings["specials"]))

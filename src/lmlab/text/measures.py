@@ -1,14 +1,21 @@
 """Counts of a text that no tokenizer changes. Bytes and words let models with different tokenizers be compared."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lmlab.errors import LmlabError
+from lmlab.text.fields import Bytes, Fields, Places, padded
+
+Sizes = NDArray[np.int64]
+
 _LETTER, _SPACE, _WORD = range(3)
+_ASCII_SPACES = bytes(point for point in range(128) if chr(point).isspace())
 # Kana and Han, the CJK scripts written without spaces. Korean has spaces between its words.
 _UNSPACED = (
     (0x3005, 0x3007),
@@ -20,18 +27,45 @@ _UNSPACED = (
 )
 
 
+class Scan(NamedTuple):
+    fields: Fields  # what `str.split` gives, text after text
+    field_counts: Sizes  # this and the rest: for each text
+    bytes: Sizes  # in UTF-8
+    words: Sizes  # between whitespace, with each Chinese or Japanese character a word of its own
+
+
+def scan(texts: Sequence[str]) -> Scan:
+    """Split and measure many texts in one pass."""
+    encoded = to_utf8(texts)
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    bounds = np.append(0, np.cumsum(sizes + 1))
+    text = padded(*encoded)
+    starts, ends, classes = _beyond_ascii(text)
+    spaces, unspaced = classes == _SPACE, classes == _WORD
+    text[starts[spaces]] = text[starts[spaces] + 1] = text[ends[spaces] - 1] = ord(" ")
+    fields = Fields.split(text, _ASCII_SPACES)
+    # Inside a field, a new word begins at each unspaced character and after it.
+    edges = np.sort(np.append(starts[unspaced], ends[unspaced]))
+    inside = ~np.isin(text[edges - 1], list(_ASCII_SPACES)) & ~np.isin(text[edges], list(_ASCII_SPACES))
+    edges = edges[inside & (np.diff(edges, prepend=0) > 0)]
+    counts = np.diff(np.searchsorted(fields.starts, bounds))
+    return Scan(fields, counts, sizes, counts + np.diff(np.searchsorted(edges, bounds)))
+
+
+def to_utf8(texts: Sequence[str]) -> list[bytes]:
+    try:
+        return list(map(str.encode, texts))
+    except UnicodeEncodeError as error:
+        raise LmlabError(f"The text is not valid Unicode at character {error.start + 1}. Give it as UTF-8") from None
+
+
 def count_words(text: str) -> int:
-    """Words between whitespace, with each Chinese or Japanese character a word of its own."""
-    if text.isascii():
-        return len(text.split())
-    classes = _classes().take(_code_points(" " + text))
-    letters = classes == _LETTER
-    return int(np.count_nonzero(classes == _WORD) + np.count_nonzero(letters[1:] > letters[:-1]))
+    return int(scan([text]).words[0])
 
 
-def measure(text: str, unit: str) -> tuple[int, int]:
-    """The UTF-8 bytes and the words of one record. A line comes without its newline, which counts as a byte."""
-    return len(text.encode()) + (unit == "line"), count_words(text)
+def splits_word(left: str, right: str) -> bool:
+    """Whether a word runs on from one text into the next, so that counting them apart counts it twice."""
+    return bool(left and right and _classes()[ord(left[-1])] == _classes()[ord(right[0])] == _LETTER)
 
 
 def count_characters(texts: Iterable[str]) -> Counter[str]:
@@ -41,6 +75,14 @@ def count_characters(texts: Iterable[str]) -> Counter[str]:
         points, totals = np.unique(_code_points("".join(batch)), return_counts=True)
         counts.update(dict(zip(map(chr, points.tolist()), totals.tolist(), strict=True)))
     return counts
+
+
+def _beyond_ascii(text: Bytes) -> tuple[Places, Places, NDArray[np.uint8]]:
+    """Where each character of several bytes starts and ends, and its class."""
+    places = np.flatnonzero(text >= 0x80)
+    raw = text.take(places)
+    starts, lead = places[raw >= 0xC0], raw[raw >= 0xC0]
+    return starts, starts + 2 + (lead >= 0xE0) + (lead >= 0xF0), _classes().take(_code_points(raw.tobytes().decode()))
 
 
 def _code_points(text: str) -> NDArray[np.uint32]:

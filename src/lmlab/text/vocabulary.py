@@ -1,26 +1,31 @@
 """Tokenizers that look each character or word up in a list. What is not on the list is unknown."""
 
 import re
+import zlib
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import repeat
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from lmlab.errors import LmlabError
-from lmlab.text.base import SPECIAL_NAMES, ChunkedTokenizer, Ids
-from lmlab.text.measures import count_characters, count_words
+from lmlab.text.base import SPECIAL_NAMES, SPECIALS, ChunkedTokenizer, Encoded, Ids
+from lmlab.text.fields import Lexicon
+from lmlab.text.measures import count_characters, scan
+
+WORDS_FILE = "words.txt"
 
 
 class ListTokenizer(ChunkedTokenizer):
     lossless = False
     separator: str
 
-    def __init__(self, entries: Sequence[str]) -> None:
-        self._pieces = [*SPECIAL_NAMES, *entries]
-        self._ids = {entry: token for token, entry in enumerate(entries, len(SPECIAL_NAMES))}
-        self.size = len(self._pieces)
+    @abstractmethod
+    def __init__(self, entries: Sequence[str]) -> None: ...
 
     @classmethod
     def from_counts(cls, counts: Counter[str], size: int | None) -> Self:
@@ -29,20 +34,11 @@ class ListTokenizer(ChunkedTokenizer):
             raise LmlabError(
                 f"tokenizer.size={size} leaves no room beside {len(SPECIAL_NAMES)} special tokens. Raise it"
             )
-        entries = sorted(counts, key=lambda entry: (-counts[entry], entry))
+        entries = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
         return cls(entries if size is None else entries[: size - len(SPECIAL_NAMES)])
 
-    def piece(self, token: int) -> str:
-        return self._pieces[token]
-
-    def _look_up(self, entries: Sequence[str]) -> Ids:
-        return np.fromiter(map(self._ids.get, entries, repeat(self.specials.unk)), np.int32, len(entries))
-
     def _decode(self, ids: list[int]) -> str:
-        return self.separator.join(self._pieces[token] for token in ids)
-
-    def _state(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        return {"entries": self._pieces[len(SPECIAL_NAMES) :]}, {}
+        return self.separator.join(map(self.piece, ids))
 
 
 class CharTokenizer(ListTokenizer):
@@ -51,23 +47,42 @@ class CharTokenizer(ListTokenizer):
     kind = "char"
     separator = ""
 
+    def __init__(self, entries: Sequence[str]) -> None:
+        self._pieces = [*SPECIAL_NAMES, *entries]
+        self._ids = {entry: token for token, entry in enumerate(entries, len(SPECIAL_NAMES))}
+        self.size = len(self._pieces)
+
     @classmethod
     def train(cls, texts: Iterable[str], size: int | None) -> Self:
         return cls.from_counts(count_characters(texts), size)
 
     def encode_chunks(self, chunks: list[str]) -> list[Ids]:
-        return [self._look_up(chunk) for chunk in chunks]
+        return [np.fromiter(map(self._ids.get, chunk, repeat(SPECIALS.unk)), np.int32, len(chunk)) for chunk in chunks]
+
+    def piece(self, token: int) -> str:
+        return self._pieces[token]
 
     def _offsets(self, chunk: str) -> list[tuple[int, int]]:
         return [(start, start + 1) for start in range(len(chunk))]
 
+    def _state(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        return {"entries": self._pieces[len(SPECIAL_NAMES) :]}, {}
+
 
 class WordTokenizer(ListTokenizer):
-    """Words as written, between whitespace. As in WikiText and KenLM, a literal <unk> is the unknown word."""
+    """Words as written, between whitespace. As in WikiText and KenLM, a literal <unk> is the unknown word.
+
+    The list stays the UTF-8 of its file, one word a line, so that half a million words load in a moment.
+    """
 
     kind = "word"
     unit = "line"
     separator = " "
+
+    def __init__(self, entries: Sequence[str] | bytes) -> None:
+        self._lines = entries if isinstance(entries, bytes) else "\n".join([*entries, ""]).encode()
+        self._starts = np.flatnonzero(np.frombuffer(b"\n" + self._lines, np.uint8) == ord("\n"))
+        self.size = len(SPECIAL_NAMES) + len(self._starts) - 1
 
     @staticmethod
     def spaced(text: str) -> str:
@@ -80,7 +95,7 @@ class WordTokenizer(ListTokenizer):
         for text in texts:
             counts.update(cls.spaced(text).split())
         # Chinese that was cut into words has under two characters a word.
-        if sum(count_words(word) * count for word, count in counts.items()) > 3 * counts.total():
+        if scan(list(counts)).words @ np.array(list(counts.values())) > 3 * counts.total():
             raise LmlabError(
                 "tokenizer=word splits on spaces, and this text has none between its words. "
                 "Choose tokenizer=bpe or tokenizer=char, or put spaces between the words"
@@ -94,7 +109,35 @@ class WordTokenizer(ListTokenizer):
         return cls([word for word in dict.fromkeys(words) if word not in ("<unk>", "<s>", "</s>")])
 
     def encode_chunks(self, chunks: list[str]) -> list[Ids]:
-        return [self._look_up(self.spaced(chunk).split()) for chunk in chunks]
+        encoded = self.encode_and_measure(chunks)
+        return np.split(encoded.ids, np.cumsum(encoded.tokens))[:-1]
+
+    def encode_and_measure(self, chunks: list[str]) -> Encoded:
+        spaced = list(map(self.spaced, chunks))
+        written = scan(chunks)
+        split = written if spaced == chunks else scan(spaced)
+        ids = self._lexicon.look_up(split.fields, missing=SPECIAL_NAMES.index("<unk>"))
+        return Encoded(ids, split.field_counts, written.bytes, written.words)
+
+    def piece(self, token: int) -> str:
+        if (line := token - len(SPECIAL_NAMES)) < 0:
+            return SPECIAL_NAMES[token]
+        return self._lines[self._starts[line] : self._starts[line + 1] - 1].decode()
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon(self._lines, len(SPECIAL_NAMES))
 
     def _offsets(self, chunk: str) -> list[tuple[int, int]]:
         return [word.span() for word in re.finditer(r"\S+", chunk)]
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        return {"checksum": zlib.crc32(self._lines)}, {WORDS_FILE: self._lines}
+
+    @classmethod
+    def load(cls, settings: dict[str, Any], folder: Path) -> Self:
+        if "entries" in settings:  # as release 0.1 wrote them
+            return cls(settings["entries"])
+        if zlib.crc32(lines := (folder / WORDS_FILE).read_bytes()) != settings["checksum"]:
+            raise ValueError(f"{WORDS_FILE} has changed")
+        return cls(lines)

@@ -1,0 +1,119 @@
+"""A back-off model as it is stored and queried.
+
+    log P(w | h) = logprob(hw)                       if the n-gram hw is stored
+                 = backoff(h) + log P(w | h')        if not; backoff(h) is 0 unless h is stored
+
+Unigrams are an array by id. Each higher order is a hash table, whose key is the slot of the context in the table below
+and the last word. Keys are therefore exact, and 64 bits at any order. Logarithms are natural.
+
+Shapes: B histories, V vocabulary entries.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmlab.models.ngram.counting import Indices, Tokens, pack
+from lmlab.text.hash_table import HashTable, Rows
+from lmlab.text.parallel import blocks, for_each
+
+Floats = NDArray[np.float32]
+Slots = NDArray[np.int64]
+
+UNIGRAM = np.dtype([("logprob", "<f4"), ("backoff", "<f4")])
+NGRAM = np.dtype([("hash", "<u8"), *UNIGRAM.descr])
+ABSENT = -1  # in place of a slot
+
+
+class Ngrams(NamedTuple):
+    """The n-grams of one order, with their weights."""
+
+    context: Indices
+    word: Indices
+    logprob: Floats
+    backoff: Floats
+
+
+def unigram_rows(unigrams: Ngrams) -> Rows:
+    """Of unigrams in the order of their ids."""
+    rows = np.empty(len(unigrams.word), UNIGRAM)
+    rows["logprob"], rows["backoff"] = unigrams.logprob, unigrams.backoff
+    return rows
+
+
+def ngram_rows(ngrams: Ngrams, threads: int | None = None) -> tuple[Rows, Indices]:
+    """The table of n-grams whose contexts are given as slots, and the slot of each."""
+    table = HashTable.of(pack(ngrams.context, ngrams.word), NGRAM)
+    slots = np.empty(len(ngrams.word), np.int32)
+
+    def fill(block: slice) -> None:
+        found = table.find(pack(ngrams.context[block], ngrams.word[block]))
+        found.rows["logprob"], found.rows["backoff"] = ngrams.logprob[block], ngrams.backoff[block]
+        table.rows.put(found.slots, found.rows)
+        slots[block] = found.slots
+
+    for_each(fill, blocks(len(slots)), threads)
+    return table.rows, slots
+
+
+class Tables:
+    """No stored n-gram reaches across a sentence boundary, so histories restart there by themselves."""
+
+    def __init__(self, rows: Sequence[Rows]) -> None:
+        self.unigrams, *higher = rows
+        self.higher = list(map(HashTable, higher))
+
+    def score(self, tokens: Tokens, fresh: NDArray[np.bool_]) -> Floats:
+        """The log-probability of each token. No history reaches back past a `fresh` one."""
+        scores = np.empty(len(tokens), np.float32)
+
+        def fill(block: slice) -> None:
+            overlap = min(block.start, len(self.higher))
+            window = slice(block.start - overlap, block.stop)
+            scores[block] = self._score(tokens[window], fresh[window])[overlap:]
+
+        for_each(fill, blocks(len(tokens)))
+        return scores
+
+    def _score(self, tokens: Tokens, fresh: NDArray[np.bool_]) -> Floats:
+        """Start from the unigrams. Then, order by order, try to grow each n-gram that was found by the next token."""
+        nothing = len(self.unigrams)  # a word that ends no n-gram
+        words = np.append(tokens, nothing)
+        words[:-1][fresh] = nothing
+        slots, ends = tokens.astype(np.int64), np.arange(len(tokens))
+        rows = self.unigrams.take(slots)
+        scores, backoffs = np.append(rows["logprob"], np.float32(0)), rows["backoff"]
+        for table in self.higher:
+            ends += 1
+            present, slots, rows = table.find(pack(slots, words.take(ends)))
+            if not present.all():
+                missed, found = np.flatnonzero(~present), np.flatnonzero(present)
+                scores[ends.take(missed)] += backoffs[missed]
+                ends, slots, rows = ends.take(found), slots.take(found), rows.take(found)
+            scores[ends], backoffs = rows["logprob"], rows["backoff"]
+        return scores[:-1]
+
+    def advance(self, contexts: Slots, words: Tokens) -> Slots:
+        """`contexts` (B, order - 1) holds the slots of each history's last 1, 2, ... words. The same after `words`."""
+        grown = np.full_like(contexts, ABSENT)
+        grown[:, :1] = words[:, None]
+        for length, table in enumerate(self.higher[:-1], 1):
+            known = np.flatnonzero((contexts[:, length - 1] != ABSENT) & (words != ABSENT))
+            present, slots, _ = table.find(pack(contexts[known, length - 1], words[known]))
+            grown[known[present], length] = slots[present]
+        return grown
+
+    def distribution(self, contexts: Slots, least_backoff: float) -> Floats:
+        """The log-probability (V,) of every word after one history, given as a row of `advance`."""
+        scores, words = self.unigrams["logprob"].copy(), np.arange(len(self.unigrams))
+        below = self.unigrams
+        for context, table in zip(contexts, self.higher, strict=True):
+            if context != ABSENT:
+                scores += max(below["backoff"][context], least_backoff)
+                for block in blocks(len(words)):
+                    present, _, rows = table.find(pack(np.full_like(words[block], context), words[block]))
+                    np.copyto(scores[block], rows["logprob"], where=present)
+            below = table.rows
+        return scores
