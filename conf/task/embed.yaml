@@ -1,0 +1,4 @@
+# @package _global_
+# A vector for each word
+task: embed
+monitor: loss
