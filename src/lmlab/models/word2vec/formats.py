@@ -189,7 +189,7 @@ def _decoded(words: list[bytes], path: Path) -> list[str]:
     """The original program cuts long words in mid-character, so a few broken ones are no fault."""
     texts = [word.decode(errors="backslashreplace") for word in words]
     broken = sum(text.encode() != word for text, word in zip(texts, words, strict=True))
-    if broken > max(len(words) // 100, 1):
+    if broken > len(words) / 100:
         raise LmlabError(f"{path}: {broken:,} words are not UTF-8. Save it as UTF-8, or if it is binary, get it again")
     if broken:
         log.warning(

@@ -37,16 +37,16 @@ def train(spec: Word2VecSpec, job: Job) -> Word2Vec:
         try:
             for epoch in count(1):
                 hogwild.run_pass(pool)
-                loss = hogwild.loss / hogwild.predictions if hogwild.predictions else math.nan
-                job.record(epoch, hogwild.tokens_read, hogwild.rate(), loss)
+                if hogwild.predictions:
+                    job.record(epoch, hogwild.tokens_read, hogwild.rate(), hogwild.loss / hogwild.predictions)
                 if hogwild.progress() >= 1:
                     break
         finally:
             hogwild.stop.set()
     if not hogwild.learned:
         raise LmlabError(
-            "word2vec met no two words in one window: the texts are single words, or too short for what "
-            "model.min_count and model.sample drop. Give more text, or set model.min_count=1 model.sample=0"
+            "word2vec met no two words in one window: the lines are too short or too few for what "
+            "model.min_count and model.sample drop. Give more text or budget, or set model.min_count=1 model.sample=0"
         )
     return Word2Vec(spec, hogwild.vectors, hogwild.sampler.tokenizer)
 
@@ -54,7 +54,7 @@ def train(spec: Word2VecSpec, job: Job) -> Word2Vec:
 class _Hogwild:
     def __init__(self, spec: Word2VecSpec, job: Job) -> None:
         self.spec, self.job = spec, job
-        self.started = time.monotonic()
+        called = time.monotonic()
         self.tokens = np.asarray(job.train.tokens)
         self.generator = np.random.default_rng(job.seed)
         self.sampler = Sampler(spec, self.tokens, job.tokenizer, self.generator)
@@ -77,10 +77,12 @@ class _Hogwild:
         self.tokens_read, self.learned = 0, False
         self.loss, self.predictions = 0.0, 0  # of this pass
         self._descend([], self.generator, 0)  # compiles here, where Ctrl-C is heard
+        self.started, seconds = time.monotonic(), job.seconds or math.inf
+        self.seconds = max(seconds - (self.started - called), seconds / 10)  # for the rate to fall in
 
     def progress(self) -> float:
         """The share of the budget that is spent. However short the time, something is read."""
-        by_clock = (time.monotonic() - self.started) / (self.job.seconds or math.inf)
+        by_clock = (time.monotonic() - self.started) / self.seconds
         return max(self.tokens_read / self.budget, by_clock if self.tokens_read else 0)
 
     def rate(self) -> float:
@@ -90,11 +92,13 @@ class _Hogwild:
         self.loss, self.predictions = 0.0, 0
         spans = shuffled_spans(self.tokens, self.generator)
         working = {pool.submit(self._work, spans, own) for own in self.generator.spawn(self.job.threads)}
+        due = time.monotonic() + _PROGRESS_SECONDS
         while working:
-            done, working = wait(working, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+            done, working = wait(working, 0.2, FIRST_EXCEPTION)  # Windows hears no Ctrl-C while it waits.
             for worker in done:
                 worker.result()
-            if working:
+            if time.monotonic() > due:
+                due += _PROGRESS_SECONDS
                 speed = self.tokens_read / (time.monotonic() - self.started)
                 log.info(f"{self.progress():.0%} of the budget, {speed:,.0f} tokens/s")
 
