@@ -135,7 +135,7 @@ class Model:
         from lmlab.data import read_texts
 
         scorer = self._scorer(unit, options)
-        records = read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format)
+        records = read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format, in_runs=True)
         [score] = scorer.score(records, [0])
         if not score.bytes:
             raise LmlabError(f"{path} holds no text to score. Check that it is the right file")

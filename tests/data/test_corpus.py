@@ -12,12 +12,12 @@ import lmlab.conf
 import numpy as np
 import pytest
 
-from lmlab.data import DataSpec, reading, sources, spool, store
+from lmlab.data import DataSpec, reading, sources, spool
 from lmlab.data import corpus as building
 from lmlab.errors import LmlabError
 from lmlab.files import publish
 from lmlab.specs import parse
-from lmlab.text import count_words, subword
+from lmlab.text import chunks, count_words, subword
 
 WHOLE = {"val": "none", "test": "none"}
 
@@ -51,7 +51,7 @@ def test_the_sample_dump_gives_clean_articles_in_sensible_splits(corpus, records
 @pytest.mark.parametrize("unit", ["document", "line"])
 @pytest.mark.parametrize("tokenizer", ["bpe", "unigram", "char", "word"])
 def test_streamed_tokens_and_counts_are_those_of_the_whole_records(corpus, tmp_path, monkeypatch, tokenizer, unit):
-    for module, name in ((reading, "BLOCK"), (spool, "BLOCK"), (store, "_BATCH")):
+    for module, name in ((reading, "BLOCK"), (spool, "BLOCK"), (chunks, "BATCH")):
         monkeypatch.setattr(module, name, 1001)
     text = prose(300) + "\n\n" + prose(400).replace("\n", " ") + "x" * 9000 + "\n" + "语言" * 3000
     made = corpus(tokenizer=tokenizer, train=write(tmp_path / "a.txt", text + " a" * 3000), unit=unit, **WHOLE)
@@ -273,7 +273,7 @@ def test_a_store_is_read_only_and_pickles_without_its_tokens(corpus, tmp_path):
 
 @pytest.mark.parametrize("unit", ["document", "line"])
 def test_memory_does_not_grow_with_a_corpus_on_one_line(corpus, tmp_path, monkeypatch, unit):
-    for module, name in ((reading, "BLOCK"), (spool, "BLOCK"), (store, "_BATCH")):
+    for module, name in ((reading, "BLOCK"), (spool, "BLOCK"), (chunks, "BATCH")):
         monkeypatch.setattr(module, name, 1 << 14)
     monkeypatch.setitem(subword.SAMPLE_BYTES, "bpe", 30_000)
     peaks = []

@@ -7,9 +7,8 @@ from tests.decoding.toys import BYTES, EOS, Pieces, Words, constant, random_mode
 from lmlab.api import Model
 from lmlab.bundles.loading import Parts
 from lmlab.data import DataSpec, prepare
-from lmlab.evaluation import scoring
 from lmlab.evaluation.perplexity import evaluate_store
-from lmlab.text import TokenizerSpec
+from lmlab.text import TokenizerSpec, chunks
 
 WORDS, PIECES = Words("the cat sat"), Pieces([*BYTES, "the", " cat"])
 
@@ -53,8 +52,8 @@ def test_counts_cover_just_the_scored_tokens(options, pieces, size):
 def test_texts_in_a_list_are_independent(monkeypatch):
     model, texts = model_for(WORDS), ["the cat", "", "sat\nthe\ncat", "cat sat the", "dog"]
     alone = [model.score(text) for text in texts]
-    monkeypatch.setattr(scoring, "RECORDS_AT_ONCE", 2)
-    assert model.score(texts) == alone
+    monkeypatch.setattr(chunks, "BATCH", 1)
+    assert model.score(texts * 30) == alone * 30
 
 
 def test_a_text_with_nothing_to_score_has_no_tokens():

@@ -185,7 +185,9 @@ def test_a_bundle_scores_as_the_model_that_was_saved(bundle):
 
 
 @pytest.mark.parametrize("damage", ["missing", "empty", "halved", "zeroed", "foreign"])
-@pytest.mark.parametrize("name", ["1-grams.npy", "3-grams.npy", "ngrams.json", "tokenizer/words.txt"])
+@pytest.mark.parametrize(
+    "name", ["1-grams.npy", "3-grams.npy", "ngrams.json", "tokenizer/words.txt", "tokenizer/words.npy"]
+)
 def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, damage):
     raw = (bundle / name).read_bytes()
     half = raw[: len(raw) // 2]

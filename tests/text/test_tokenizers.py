@@ -202,6 +202,9 @@ def test_texts_as_arrays_have_the_ids_and_sizes_of_each_alone(tokenizer):
     assert encoded.ids.tolist() == [token for ids in alone for token in ids]
     assert encoded.tokens.tolist() == list(map(len, alone))
     assert encoded.words.tolist() == list(map(count_words, batch))
+    for lines in ("\n".join(batch), "\n".join([prose(4000), *AWKWARD, ""])):
+        together, apart = tokenizer.encode_lines(lines), tokenizer.encode_texts(lines.split("\n"))
+        assert [column.tolist() for column in together] == [column.tolist() for column in apart]
 
 
 def test_a_word_list_in_the_first_stored_format_still_loads(tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +13,7 @@ from lmlab.cli.options import BatchSize, Column, Device, Encoding, File, Format,
 from lmlab.cli.streams import DIGITS, Input, cell, from_argument, results
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
-from lmlab.evaluation.strict_json import json_cells, to_json
+from lmlab.evaluation.strict_json import to_json, to_json_lines
 
 if TYPE_CHECKING:
     from lmlab.evaluation.scoring import Score, Scores, TokenScore
@@ -121,7 +121,7 @@ def score(
         if lines or ids:
             names, texts = _take_ids(given.items()) if ids else (None, given.items())
             scores = model.score_columns(texts, unit=unit or "line", **options)
-            out.writelines(_json_lines(scores, names) if as_json else _plain_lines(scores, names))
+            out.write(_json_lines(scores, names) if as_json else _plain_lines(scores, names))
             return
         if file:
             total = model.score_file(file, unit=unit, column=column, encoding=encoding, format=format, **options)
@@ -132,7 +132,8 @@ def score(
 
 def _take_ids(lines: list[str]) -> tuple[list[str], list[str]]:
     """Kaldi's layout: an id, white space, then the text, which may be empty."""
-    names, texts = [], []
+    names: list[str] = []
+    texts: list[str] = []
     for line in lines:
         if not (fields := line.split(None, 1)):
             raise LmlabError(f"Line {len(names) + 1} of the input is blank, but --ids needs an id on every line")
@@ -153,15 +154,15 @@ def _plain_total(score: Score) -> str:
     return _token_lines(score.token_scores or ()) + measures
 
 
-def _json_lines(scores: Scores, names: list[str] | None) -> Iterator[str]:
-    columns = {} if names is None else {"id": json_cells(names)}
-    columns |= {name: json_cells(getattr(scores.totals, name).tolist()) for name in MEASURES}
+def _json_lines(scores: Scores, names: list[str] | None) -> str:
+    columns: dict[str, list[Any]] = {} if names is None else {"id": names}
+    columns |= {name: getattr(scores.totals, name).tolist() for name in MEASURES}
     if scores.token_scores is not None:
-        columns["token_scores"] = [to_json(list(map(vars, tokens))) for tokens in scores.token_scores]
-    return _filled("{" + ", ".join(f'"{name}": %s' for name in columns) + "}\n", list(columns.values()))
+        columns["token_scores"] = [list(map(vars, tokens)) for tokens in scores.token_scores]
+    return to_json_lines(columns)
 
 
-def _plain_lines(scores: Scores, names: list[str] | None) -> Iterator[str]:
+def _plain_lines(scores: Scores, names: list[str] | None) -> str:
     """For each text a line for each token, if they are listed, and then its id and measures as one line of columns."""
     layout = "\t".join("%d" if name == "tokens" else DIGITS for name in MEASURES) + "\n"
     columns = [getattr(scores.totals, name).tolist() for name in MEASURES]
@@ -169,11 +170,7 @@ def _plain_lines(scores: Scores, names: list[str] | None) -> Iterator[str]:
         layout, columns = "%s\t" + layout, [names, *columns]
     if scores.token_scores is not None:
         layout, columns = "%s" + layout, [list(map(_token_lines, scores.token_scores)), *columns]
-    return _filled(layout, columns)
-
-
-def _filled(layout: str, columns: list[list[Any]]) -> Iterator[str]:
-    return map(layout.__mod__, zip(*columns, strict=True))
+    return "".join(map(layout.__mod__, zip(*columns, strict=True)))
 
 
 def _token_lines(tokens: Sequence[TokenScore]) -> str:

@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from lmlab.errors import LmlabError
 from lmlab.files import cache_dir, publish
 
@@ -24,6 +22,8 @@ def cached(key: str, build: Callable[[Path], dict[str, Any]]) -> tuple[Path, dic
     folder = cache_dir() / "corpora" / _short(key)
     if (facts := _facts(folder)) is not None:
         return folder, facts
+    from filelock import FileLock
+
     try:
         with FileLock(cache_dir() / "locks" / folder.name):
             if (facts := _facts(folder)) is None:

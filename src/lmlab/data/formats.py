@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from lmlab.data import rows, wiki
-from lmlab.data.fragments import Fragment, each_a_record, one_record, whole, whole_lines
+from lmlab.data.fragments import Fragment, each_a_record, line_runs, one_record, whole, whole_lines
 from lmlab.data.reading import plain_suffix, read_blocks
 from lmlab.data.spec import Format
 from lmlab.errors import LmlabError
@@ -57,23 +57,34 @@ def open_documents(
 
 
 def read_texts(
-    path: Path, *, unit: str, text: str | int | None = None, encoding: str | None = None, format: str | None = None
+    path: Path,
+    *,
+    unit: str,
+    text: str | int | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    in_runs: bool = False,
 ) -> Iterator[str]:
-    """The whole records of one file: its documents, or with unit "line" their lines."""
-    return _read(path, text, encoding, format, lambda format: unit)
+    """The whole records of one file: its documents, or with unit "line" their lines, singly or as `line_runs`."""
+    lines = line_runs if in_runs else whole_lines
+    return _read(path, text, encoding, format, lambda format: lines if unit == "line" else whole)
 
 
 def read_items(path: Path, *, text: str | int | None, encoding: str | None, format: str | None) -> Iterator[str]:
     """The lines of a plain text, or the whole rows or articles of any other file."""
-    return _read(path, text, encoding, format, lambda format: "line" if format == "text" else "document")
+    return _read(path, text, encoding, format, lambda format: whole_lines if format == "text" else whole)
 
 
 def _read(
-    path: Path, text: str | int | None, encoding: str | None, format: str | None, unit_of: Callable[[str], str]
+    path: Path,
+    text: str | int | None,
+    encoding: str | None,
+    format: str | None,
+    records_of: Callable[[str], Callable[[Iterator[Fragment]], Iterator[str]]],
 ) -> Iterator[str]:
     notes = rows.Notes()
     format, documents = open_documents(path, text, encoding, format, notes)
-    yield from whole_lines(documents) if unit_of(format) == "line" else whole(documents)
+    yield from records_of(format)(documents)
     for note in describe_notes(str(path), notes):
         log.info(note)
 

@@ -28,22 +28,23 @@ def whole(fragments: Iterable[Fragment]) -> Iterator[str]:
             parts.clear()
 
 
+def line_runs(fragments: Iterable[Fragment]) -> Iterator[str]:
+    """Whole lines, as many at a time as a fragment ends. A run has newlines only between its lines."""
+    begun: list[str] = []
+    for text, ends in fragments:
+        lines, newline, rest = text.rpartition("\n")
+        if newline:
+            yield "".join([*begun, lines])
+            begun = []
+        if rest:
+            begun.append(rest)
+        if ends and begun:
+            yield "".join(begun)
+            begun = []
+
+
 def whole_lines(fragments: Iterable[Fragment]) -> Iterator[str]:
-    """What `whole(by_line(fragments))` gives, with no step of Python for each line."""
-
-    def runs() -> Iterator[list[str]]:
-        begun: list[str] = []
-        for text, ends in fragments:
-            *lines, rest = text.split("\n")
-            if lines:
-                lines[0], begun = "".join([*begun, lines[0]]), []
-            if rest:
-                begun.append(rest)
-            if ends and begun:
-                lines, begun = [*lines, "".join(begun)], []
-            yield lines
-
-    return chain.from_iterable(runs())
+    return chain.from_iterable(run.split("\n") for run in line_runs(fragments))
 
 
 def in_units(fragments: Iterable[Fragment], unit: str) -> Iterable[Fragment]:

@@ -16,14 +16,13 @@ from typing import IO
 from lmlab.errors import LmlabError
 
 BLOCK = 1 << 20  # bytes
+_COMPRESSED = (".bz2", ".gz", ".lz4", ".xz", ".zst")
 _NAME_ENCODING = "save it as UTF-8, or name its encoding, as in data.encoding=gb18030 (Chinese) or cp1252 (Western)"
 
 
 def plain_suffix(path: Path) -> str:
     """The extension under any compression: .jsonl for a.JSONL.gz."""
-    from smart_open.compression import get_supported_extensions
-
-    return (Path(path.stem) if path.suffix.lower() in get_supported_extensions() else path).suffix.lower()
+    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
 
 
 def unreadable(error: OSError) -> LmlabError:
@@ -32,11 +31,15 @@ def unreadable(error: OSError) -> LmlabError:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    from smart_open.compression import compression_wrapper
-
     try:
-        with path.open("rb") as file, compression_wrapper(file, "rb", filename=path.name) as plain:
-            yield plain
+        with path.open("rb") as file:
+            if path.suffix.lower() not in _COMPRESSED:  # Importing smart_open takes a tenth of a second.
+                yield file
+                return
+            from smart_open.compression import compression_wrapper
+
+            with compression_wrapper(file, "rb", filename=path.name) as plain:
+                yield plain
     except LmlabError:
         raise
     except Exception as error:  # Each decompressor has errors of its own.

@@ -97,8 +97,8 @@ class Files:
             return documents
         if data.text is not None and data.format is None and len(self.paths) == 1:
             raise LmlabError(f"{path} is plain text, without columns. Leave data.text out, or set data.format")
-        if data.unit == "line":
-            # Each line keeps its newline, so that an empty line is still a record.
+        if data.unit == "line" and (data.to_cut or data.given or limit):
+            # Only splitting and limiting need lines this early. Each keeps its newline, so an empty one is a record.
             return ((text + "\n" * ends, ends) for text, ends in fragments.by_line(documents))
         return fragments.first_lines(documents, limit) if limit and len(self.paths) == 1 else documents
 

@@ -1,7 +1,7 @@
 """The tokens of one split, in one flat file: bos, a record, eos, a record, eos, and so on."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from lmlab.data.fragments import Fragment, in_chunks, in_units
 from lmlab.text.base import ChunkedTokenizer
+from lmlab.text.chunks import in_batches
 from lmlab.text.measures import splits_word
 from lmlab.text.parallel import in_parallel
-
-_BATCH = 1 << 20  # characters tokenized at a time
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def write_store(path: Path, fragments: Iterable[Fragment], tokenizer: ChunkedTok
         file.write(raw := np.array([tokenizer.specials.bos], dtype).tobytes())
         digest = hashlib.sha256(raw)
         before = ""  # the last chunk of an unfinished record, whose last word may go on
-        batches = _batches(in_chunks(in_units(fragments, unit), tokenizer.cut))
+        batches = in_batches(in_chunks(in_units(fragments, unit), tokenizer.cut), lambda chunk: len(chunk[0]))
         for batch, raw, batch_bytes, batch_words in in_parallel(encode, batches):
             file.write(raw)
             digest.update(raw)
@@ -61,15 +60,3 @@ def write_store(path: Path, fragments: Iterable[Fragment], tokenizer: ChunkedTok
                 before = "" if ends else chunk
     newlines = documents if unit == "line" else 0  # A line comes without its newline, which counts as a byte.
     return TokenStore(path, dtype, documents, size + newlines, words, digest.hexdigest())
-
-
-def _batches(chunks: Iterable[Fragment]) -> Iterator[list[Fragment]]:
-    batch, weight = [], 0
-    for chunk in chunks:
-        batch.append(chunk)
-        weight += len(chunk[0]) + 32  # An empty line takes memory too.
-        if weight >= _BATCH:
-            yield batch
-            batch, weight = [], 0
-    if batch:
-        yield batch

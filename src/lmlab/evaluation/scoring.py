@@ -5,8 +5,7 @@ Texts are handled as columns of numbers, since an n-gram model scores a short on
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import chain, islice, pairwise
-from typing import Any
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +13,9 @@ from numpy.typing import NDArray
 from lmlab.evaluation.perplexity import Likelihood, sums
 from lmlab.interfaces import LanguageModel, Tokenizer
 from lmlab.text.base import ChunkedTokenizer, Encoded
+from lmlab.text.chunks import in_batches
 from lmlab.text.measures import Sizes, scan
 from lmlab.text.parallel import in_parallel
-
-RECORDS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -55,52 +53,59 @@ class Scorer:
     tokens: bool = False
 
     def score(self, records: Iterable[str], firsts: Sequence[int]) -> Scores:
-        """One independent score for each text. `firsts` holds the index of each one's first record."""
+        """One independent score for each text. `firsts` holds the index of each one's first record.
+
+        Where records are lines, several may come as one string, with newlines between them.
+        """
         specials = self.tokenizer.specials
-        if not self.bos:
-            records = list(records)
+        records = records if self.bos else self._apart(records)
         ids, lengths, sizes, words = self._encode(records)
         if self.eos:
             # A line's newline is predicted by its end token, so it counts only when that does.
             sizes, words = sizes + (self.unit == "line"), words + 1
-        counts = np.diff(np.array(firsts, np.int64), append=len(lengths))
+        counts = np.diff(np.array([*firsts, len(lengths)])).astype(np.int64)
         lengths, sizes, words = (sums(column, counts) for column in (lengths + 1, sizes, words))
-        starts = np.cumsum(lengths) - lengths
+        targets, starts = ids[1:], np.cumsum(lengths) - lengths
         if self.bos:
-            targets, scored = ids, lengths
-            logprobs = self._logprobs(np.insert(ids, starts, specials.bos), lengths + 1)
+            # The first text has its start token already, so a whole file is not copied.
+            framed = np.insert(ids, starts[1:] + 1, specials.bos) if len(starts) > 1 else ids
+            logprobs = self._logprobs(framed, lengths + 1)
         else:
-            filled = np.flatnonzero(counts)
-            targets, scored = np.delete(ids, starts[filled]), lengths - (counts > 0)
-            logprobs = self._logprobs(ids, lengths)
             assert isinstance(records, list)
+            logprobs, filled = self._logprobs(targets, lengths), np.flatnonzero(counts)
+            targets = np.delete(targets, starts[filled])
             unscored = self._first_tokens([records[firsts[text]] for text in filled.tolist()])
-            sizes[filled] -= unscored[0]
-            words[filled] -= unscored[1]
+            for column, less in zip((lengths, sizes, words), (1, *unscored), strict=True):
+                column[filled] -= less
         if not self.eos:
             text = targets != specials.eos
-            targets, logprobs, scored = targets[text], logprobs[text], sums(text, scored)
-        totals = Likelihood.of_each(targets, logprobs, scored, words=words, bytes=sizes, unk=specials.unk)
-        return Scores(totals, self._token_scores(targets, logprobs, scored) if self.tokens else None)
+            targets, logprobs, lengths = targets[text], logprobs[text], sums(text, lengths)
+        totals = Likelihood.of_each(targets, logprobs, lengths, words=words, bytes=sizes, unk=specials.unk)
+        return Scores(totals, self._token_scores(targets, logprobs, lengths) if self.tokens else None)
 
     def _encode(self, records: Iterable[str]) -> Encoded:
-        """The ids have an end token after each record. The sizes are without."""
-        tokenizer, records = self.tokenizer, iter(records)
+        """The ids are the start token, then each record and an end token. The sizes are those of the records alone."""
+        tokenizer = self.tokenizer
 
         def encode(batch: list[str]) -> Encoded:
-            if isinstance(tokenizer, ChunkedTokenizer):
-                encoded = tokenizer.encode_texts(batch)
+            if not isinstance(tokenizer, ChunkedTokenizer):
+                encoded = Encoded.of(batch := self._apart(batch), tokenizer.encode_batch(batch))
+            elif self.unit == "line":
+                encoded = tokenizer.encode_lines("\n".join(batch))
             else:
-                encoded = Encoded.of(batch, tokenizer.encode_batch(batch))
+                encoded = tokenizer.encode_texts(batch)
             return encoded._replace(ids=encoded.closed(tokenizer.specials.eos))
 
-        batches = iter(lambda: list(islice(records, RECORDS_AT_ONCE)), [])
-        parts = list(in_parallel(encode, batches)) or [Encoded.of([], [])]
-        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
+        start = Encoded(np.array([tokenizer.specials.bos], np.int32), *np.empty((3, 0), np.int64))
+        return Encoded(*map(np.concatenate, zip(start, *in_parallel(encode, in_batches(records)), strict=True)))
+
+    def _apart(self, records: Iterable[str]) -> list[str]:
+        return [line for run in records for line in run.split("\n")] if self.unit == "line" else list(records)
 
     def _logprobs(self, ids: NDArray[np.int32], lengths: Sizes) -> NDArray[np.float32]:
         sequences = [ids[start:stop] for start, stop in _spans(lengths) if stop - start > 1]
-        return np.concatenate(self.model.score(sequences)) if sequences else np.empty(0, np.float32)
+        scores = self.model.score(sequences) if sequences else [np.empty(0, np.float32)]
+        return np.concatenate(scores) if len(scores) > 1 else scores[0]
 
     def _first_tokens(self, records: list[str]) -> tuple[Sizes, Sizes]:
         """The bytes and words that go with each record's first token, which is the end token if there is no other."""
@@ -117,5 +122,5 @@ class Scorer:
         return [each[start:stop] for start, stop in _spans(lengths)]
 
 
-def _spans(lengths: Sizes) -> Iterable[tuple[Any, Any]]:
+def _spans(lengths: Sizes) -> Iterable[tuple[int, int]]:
     return pairwise(chain([0], np.cumsum(lengths).tolist()))

@@ -4,18 +4,23 @@ import json
 import math
 from typing import Any
 
+import msgspec
+
 
 def to_json(value: Any, indent: int | None = None) -> str:
     """NaN becomes null; infinities become "Infinity" and "-Infinity", which `float` and JavaScript's `Number` read."""
     return json.dumps(_finite(value), ensure_ascii=False, allow_nan=False, indent=indent)
 
 
-def json_cells(values: list[float] | list[str]) -> list[str]:
-    """As `to_json` of each, at a fraction of the cost."""
-    import msgspec
+def to_json_lines(columns: dict[str, list[Any]]) -> str:
+    """An object for each row, each on a line of its own. For many rows this is several times as fast as `to_json`."""
+    row = msgspec.defstruct("Row", list(columns), gc=False)
+    cells = [column if _all_finite(column) else _finite(column) for column in columns.values()]
+    return msgspec.json.Encoder().encode_lines(map(row, *cells)).decode()
 
-    cells = msgspec.json.Encoder().encode_lines(values).decode().split("\n")
-    return [to_json(value) if cell == "null" else cell for cell, value in zip(cells, values, strict=False)]
+
+def _all_finite(column: list[Any]) -> bool:
+    return set(map(type, column)) <= {int, float} and math.isfinite(sum(column))
 
 
 def _finite(value: Any) -> Any:

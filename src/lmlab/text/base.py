@@ -78,6 +78,9 @@ class ChunkedTokenizer(ABC):
         tokens, sizes, words = (np.add.reduceat(column, np.cumsum(counts) - counts) for column in columns)
         return Encoded(ids, tokens, sizes, words - counted_twice)
 
+    def encode_lines(self, lines: str) -> Encoded:
+        return self.encode_texts(lines.split("\n"))
+
     def encode_and_measure(self, chunks: list[str]) -> Encoded:
         to_utf8(chunks)
         return Encoded.of(chunks, self.encode_chunks(chunks))

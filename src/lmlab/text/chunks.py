@@ -5,10 +5,14 @@ same places as the whole of it, provided that the last chunk is carried over int
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
 
 CHUNK = 2048  # characters
+BATCH = 800_000  # characters tokenized at a time; a block of a file is just over one batch
 
+T = TypeVar("T")
 Cut = Callable[[str], int | None]
 """Where in a window of CHUNK characters a text may be cut, if anywhere."""
 
@@ -30,3 +34,17 @@ def split(text: str, cut: Cut) -> list[str]:
             start = window
         window += CHUNK
     return [*chunks, text[start:]]
+
+
+def in_batches(texts: Iterable[T], length: Callable[[Any], int] = len) -> Iterator[list[T]]:
+    """Of about BATCH characters. Short texts are taken many at a time."""
+    texts, batch, weight, step = iter(texts), [], 0, 1
+    while some := list(islice(texts, step)):
+        batch += some
+        weight += (added := sum(map(length, some)) + 32 * len(some))  # An empty line takes memory too.
+        step = min(2 * step, 64) if 16 * added < BATCH else 1
+        if weight >= BATCH:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.text.hash_table import ODD, HashTable, Keys
-from lmlab.text.parallel import blocks, for_each
 
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.int64]
@@ -18,8 +17,13 @@ _ENTRY = np.dtype([("hash", "<u8"), ("id", "<i4"), ("spare", "<i4")])
 
 
 def padded(*lines: bytes) -> Bytes:
-    """A newline before each line, and enough after the last that eight bytes can be read from anywhere in it."""
-    return np.frombuffer(bytearray(b"\n").join([b"", *lines, b"\n" * 7]), np.uint8)
+    """Each line between newlines, and then enough spaces that eight bytes can be read from anywhere in it."""
+    return np.frombuffer(bytearray(b"\n").join([b"", *lines, b" " * 7]), np.uint8)
+
+
+def line_bounds(text: Bytes) -> Places:
+    """The newline before each line of a `padded` text, and the one after the last."""
+    return np.flatnonzero(text == ord("\n"))
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,20 @@ class Fields:
         return type(self)(self.text, self.starts[chosen], self.lengths[chosen])
 
     def strings(self) -> list[str]:
-        raw = self.text.tobytes()
-        spans = zip(self.starts.tolist(), (self.starts + self.lengths).tolist(), strict=True)
-        return [raw[start:end].decode() for start, end in spans]
+        """Copied out with a separator after each, which then becomes the newline to split them at."""
+        ends = np.cumsum(self.lengths + 1)
+        shifts = np.repeat(self.starts + self.lengths + 1 - ends, self.lengths + 1)
+        lines = self.text.take(np.arange(len(shifts)) + shifts)
+        lines[ends - 1] = ord("\n")
+        return lines.tobytes().decode().split("\n")[:-1]
+
+    def tally(self) -> tuple[list[str], list[int]]:
+        """The distinct fields, and how often each occurs."""
+        keys = self.fingerprints()
+        order = keys.argsort()
+        keys = keys.take(order)
+        firsts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
+        return self[order[firsts]].strings(), np.diff(firsts, append=len(keys)).tolist()
 
     def fingerprints(self) -> Keys:
         """A field of up to eight bytes is its own key. A longer one is hashed to 64 bits, eight bytes at a time."""
@@ -62,28 +77,27 @@ class Fields:
         return keys
 
 
+@dataclass(frozen=True)
 class Lexicon:
-    """Distinct words, numbered from `first` in the order of `lines`, which holds one on each line."""
+    table: HashTable
 
-    def __init__(self, lines: bytes, first: int) -> None:
-        keys = Fields.split(padded(lines), b"\n").fingerprints()
-        self._table = HashTable.of(keys.copy(), _ENTRY)
-
-        def number(block: slice) -> None:
-            self._table.rows["id"][self._table.find(keys[block]).slots] = np.arange(block.start, block.stop) + first
-
-        for_each(number, blocks(len(keys)))
+    @classmethod
+    def of(cls, lines: bytes, first: int) -> Self:
+        """Distinct words, each ended by a newline, numbered from `first`."""
+        marks = line_bounds(text := padded(lines))[:-1]
+        keys = Fields(text, marks[:-1] + 1, np.diff(marks) - 1).fingerprints()
+        table = HashTable.of(keys.copy(), _ENTRY, slots_per_key=3)
+        table.rows["id"][table.find(keys).slots] = np.arange(len(keys)) + first
+        return cls(table)
 
     def look_up(self, words: Fields, missing: int) -> NDArray[np.int32]:
-        ids = np.empty(len(words), np.int32)
-        for block in blocks(len(words)):
-            found = self._table.find(words[block].fingerprints())
-            ids[block] = np.where(found.present, found.rows["id"], missing)
-        return ids
+        found = self.table.find(words.fingerprints())
+        return np.where(found.present, found.rows["id"], missing)
 
 
 def _scramble(keys: Keys) -> Keys:
     for _ in range(2):
         keys ^= keys >> 32
         keys *= ODD
-    return keys ^ (keys >> 29)
+    keys ^= keys >> 29
+    return keys

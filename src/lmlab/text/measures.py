@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.errors import LmlabError
-from lmlab.text.fields import Bytes, Fields, Places, padded
+from lmlab.text.fields import Bytes, Fields, Places, line_bounds, padded
 
 Sizes = NDArray[np.int64]
 
@@ -37,9 +37,16 @@ class Scan(NamedTuple):
 def scan(texts: Sequence[str]) -> Scan:
     """Split and measure many texts in one pass."""
     encoded = to_utf8(texts)
-    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
-    bounds = np.append(0, np.cumsum(sizes + 1))
-    text = padded(*encoded)
+    return _scan(padded(*encoded), np.cumsum([0, *map(len, encoded)]) + np.arange(len(encoded) + 1))
+
+
+def scan_lines(lines: str) -> Scan:
+    """`scan(lines.split("\\n"))`, without a string for each line."""
+    text = padded(*to_utf8([lines]))
+    return _scan(text, line_bounds(text))
+
+
+def _scan(text: Bytes, bounds: Places) -> Scan:
     starts, ends, classes = _beyond_ascii(text)
     spaces, unspaced = classes == _SPACE, classes == _WORD
     text[starts[spaces]] = text[starts[spaces] + 1] = text[ends[spaces] - 1] = ord(" ")
@@ -49,7 +56,7 @@ def scan(texts: Sequence[str]) -> Scan:
     inside = ~np.isin(text[edges - 1], list(_ASCII_SPACES)) & ~np.isin(text[edges], list(_ASCII_SPACES))
     edges = edges[inside & (np.diff(edges, prepend=0) > 0)]
     counts = np.diff(np.searchsorted(fields.starts, bounds))
-    return Scan(fields, counts, sizes, counts + np.diff(np.searchsorted(edges, bounds)))
+    return Scan(fields, counts, np.diff(bounds) - 1, counts + np.diff(np.searchsorted(edges, bounds)))
 
 
 def to_utf8(texts: Sequence[str]) -> list[bytes]:

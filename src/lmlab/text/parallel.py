@@ -10,7 +10,7 @@ import numpy as np
 
 from lmlab.resources import cores
 
-BLOCK = 1 << 16  # elements: few enough to stay in the cache, and enough to hide the cost of a numpy call
+BLOCK = 1 << 17  # elements: few enough to stay in the cache, and enough that threads seldom wait for the lock
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -28,7 +28,7 @@ def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int | None 
         yield from map(work, first)
         return
     # Once glibc has seen an array of this size freed, it reuses the memory of smaller ones without new page faults.
-    np.empty(16 << 20, np.uint8)
+    np.empty(30 << 20, np.uint8)
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[B]] = deque()
         for item in chain(first, items):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
+from operator import add
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,10 +15,14 @@ import numpy as np
 
 from lmlab.errors import LmlabError
 from lmlab.text.base import SPECIAL_NAMES, SPECIALS, ChunkedTokenizer, Encoded, Ids
+from lmlab.text.chunks import CHUNK, in_batches
 from lmlab.text.fields import Lexicon
-from lmlab.text.measures import count_characters, scan
+from lmlab.text.hash_table import HashTable, map_rows, stamp
+from lmlab.text.measures import Scan, count_characters, scan, scan_lines
+from lmlab.text.parallel import in_parallel
 
 WORDS_FILE = "words.txt"
+TABLE_FILE = "words.npy"  # their hash table
 
 
 class ListTokenizer(ChunkedTokenizer):
@@ -72,7 +77,7 @@ class CharTokenizer(ListTokenizer):
 class WordTokenizer(ListTokenizer):
     """Words as written, between whitespace. As in WikiText and KenLM, a literal <unk> is the unknown word.
 
-    The list stays the UTF-8 of its file, one word a line, so that half a million words load in a moment.
+    The list stays the UTF-8 of its file, and its hash table is saved with it, so that millions of words load at once.
     """
 
     kind = "word"
@@ -92,8 +97,10 @@ class WordTokenizer(ListTokenizer):
     @classmethod
     def train(cls, texts: Iterable[str], size: int | None) -> Self:
         counts: Counter[str] = Counter()
-        for text in texts:
-            counts.update(cls.spaced(text).split())
+        for words, totals in in_parallel(
+            lambda batch: scan(list(map(cls.spaced, batch))).fields.tally(), in_batches(texts)
+        ):
+            dict.update(counts, zip(words, map(add, totals, map(counts.get, words, repeat(0))), strict=True))
         # Chinese that was cut into words has under two characters a word.
         if scan(list(counts)).words @ np.array(list(counts.values())) > 3 * counts.total():
             raise LmlabError(
@@ -115,9 +122,17 @@ class WordTokenizer(ListTokenizer):
     def encode_and_measure(self, chunks: list[str]) -> Encoded:
         spaced = list(map(self.spaced, chunks))
         written = scan(chunks)
-        split = written if spaced == chunks else scan(spaced)
-        ids = self._lexicon.look_up(split.fields, missing=SPECIAL_NAMES.index("<unk>"))
-        return Encoded(ids, split.field_counts, written.bytes, written.words)
+        return self._look_up(written, written if spaced == chunks else scan(spaced))
+
+    def encode_lines(self, lines: str) -> Encoded:
+        # Chunks change nothing where words are as written, unless a word is as long as one.
+        if self.spaced is WordTokenizer.spaced and (written := scan_lines(lines)).fields.lengths.max(initial=0) < CHUNK:
+            return self._look_up(written, written)
+        return super().encode_lines(lines)
+
+    def _look_up(self, written: Scan, spaced: Scan) -> Encoded:
+        ids = self._lexicon.look_up(spaced.fields, missing=SPECIAL_NAMES.index("<unk>"))
+        return Encoded(ids, spaced.field_counts, written.bytes, written.words)
 
     def piece(self, token: int) -> str:
         if (line := token - len(SPECIAL_NAMES)) < 0:
@@ -126,13 +141,19 @@ class WordTokenizer(ListTokenizer):
 
     @cached_property
     def _lexicon(self) -> Lexicon:
-        return Lexicon(self._lines, len(SPECIAL_NAMES))
+        return Lexicon.of(self._lines, len(SPECIAL_NAMES))
 
     def _offsets(self, chunk: str) -> list[tuple[int, int]]:
         return [word.span() for word in re.finditer(r"\S+", chunk)]
 
     def _state(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        return {"checksum": zlib.crc32(self._lines)}, {WORDS_FILE: self._lines}
+        return {"checksum": zlib.crc32(self._lines), "table": stamp(self._lexicon.table.rows)}, {
+            WORDS_FILE: self._lines
+        }
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        np.save(folder / TABLE_FILE, self._lexicon.table.rows)
 
     @classmethod
     def load(cls, settings: dict[str, Any], folder: Path) -> Self:
@@ -140,4 +161,6 @@ class WordTokenizer(ListTokenizer):
             return cls(settings["entries"])
         if zlib.crc32(lines := (folder / WORDS_FILE).read_bytes()) != settings["checksum"]:
             raise ValueError(f"{WORDS_FILE} has changed")
-        return cls(lines)
+        tokenizer = cls(lines)
+        tokenizer._lexicon = Lexicon(HashTable(map_rows(folder / TABLE_FILE, settings["table"])))
+        return tokenizer

@@ -20,7 +20,7 @@ from lmlab.errors import LmlabError
 from lmlab.interfaces import Specials, Tokenizer
 from lmlab.models.ngram.counting import Tokens
 from lmlab.models.ngram.tables import ABSENT, Floats, Slots, Tables
-from lmlab.text.hash_table import Rows
+from lmlab.text.hash_table import Rows, map_rows, stamp
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -94,22 +94,20 @@ class NgramModel:
         for n in range(1, self.spec.order + 1):
             rows = self._rows[n - 1]
             np.save(_file(folder, n), rows)
-            stamps.append(_stamp(rows))
+            stamps.append(stamp(rows))
         (folder / INDEX_FILE).write_bytes(msgspec.json.encode(_Index(self.sizes, stamps, _reading(self.tokenizer))))
 
     @classmethod
     def open(cls, spec: NgramSpec, folder: Path, tokenizer: Tokenizer) -> Self:
-        file, rows = folder / INDEX_FILE, []
         try:
-            index = msgspec.json.decode(file.read_bytes(), type=_Index)
+            index = msgspec.json.decode((folder / INDEX_FILE).read_bytes(), type=_Index)
             if not len(index.sizes) == len(index.stamps) == spec.order:
-                raise ValueError(f"it does not describe a model of order {spec.order}")
-            for n, stamp in enumerate(index.stamps, 1):
-                rows.append(np.asarray(np.lib.format.open_memmap(file := _file(folder, n), mode="r")))
-                if _stamp(rows[-1]) != stamp:
-                    raise ValueError("it is not the file that was saved with this model")
-        except Exception as error:  # numpy's parser of headers has errors of many kinds.
-            raise LmlabError(f"{file} is missing or damaged ({error}). Copy the model again") from None
+                raise ValueError(f"{INDEX_FILE} does not describe a model of order {spec.order}")
+            rows = [map_rows(_file(folder, n), expected) for n, expected in enumerate(index.stamps, 1)]
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise LmlabError(
+                f"The n-grams in {folder} are missing or damaged ({error}). Copy the model again"
+            ) from None
         if (tokenizer.size, _reading(tokenizer)) != (len(rows[0]), index.tokenizer):
             raise LmlabError(f"The tokenizer in {folder} is not that of its n-grams. Copy the model again")
         return cls(spec, tokenizer, rows, index.sizes)
@@ -122,12 +120,6 @@ def one_boundary(tokens: Tokens, specials: Specials) -> Tokens:
 
 def _file(folder: Path, n: int) -> Path:
     return folder / f"{n}-grams.npy"
-
-
-def _stamp(rows: Rows) -> int:
-    """A checksum of the shape and of a few stretches, the last among them. Reading all would not be opening at once."""
-    stretches = [rows[start : start + 256] for start in np.linspace(0, max(0, len(rows) - 256), 16, dtype=int)]
-    return zlib.crc32(f"{rows.dtype.descr} {rows.shape}".encode() + b"".join(part.tobytes() for part in stretches))
 
 
 def _reading(tokenizer: Tokenizer) -> int:

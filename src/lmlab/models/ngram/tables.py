@@ -25,6 +25,8 @@ Slots = NDArray[np.int64]
 UNIGRAM = np.dtype([("logprob", "<f4"), ("backoff", "<f4")])
 NGRAM = np.dtype([("hash", "<u8"), *UNIGRAM.descr])
 ABSENT = -1  # in place of a slot
+SLOTS_PER_NGRAM = {2: 2.5, 3: 2.0}  # The lowest orders are the smallest and the most searched, so they get more room.
+_MOST = 0.8  # While this share of n-grams is found, carrying the others along costs less than picking them out.
 
 
 class Ngrams(NamedTuple):
@@ -43,9 +45,9 @@ def unigram_rows(unigrams: Ngrams) -> Rows:
     return rows
 
 
-def ngram_rows(ngrams: Ngrams, threads: int | None = None) -> tuple[Rows, Indices]:
+def ngram_rows(ngrams: Ngrams, n: int, threads: int | None = None) -> tuple[Rows, Indices]:
     """The table of n-grams whose contexts are given as slots, and the slot of each."""
-    table = HashTable.of(pack(ngrams.context, ngrams.word), NGRAM)
+    table = HashTable.of(pack(ngrams.context, ngrams.word), NGRAM, SLOTS_PER_NGRAM.get(n, 1.5))
     slots = np.empty(len(ngrams.word), np.int32)
 
     def fill(block: slice) -> None:
@@ -78,22 +80,30 @@ class Tables:
         return scores
 
     def _score(self, tokens: Tokens, fresh: NDArray[np.bool_]) -> Floats:
-        """Start from the unigrams. Then, order by order, try to grow each n-gram that was found by the next token."""
+        """Order by order, a token whose n-gram is found takes its logprob, and charges its back-off to the next token.
+
+        The next token pays unless a longer n-gram is found for it too, which replaces its score.
+        """
         nothing = len(self.unigrams)  # a word that ends no n-gram
-        words = np.append(tokens, nothing)
-        words[:-1][fresh] = nothing
-        slots, ends = tokens.astype(np.int64), np.arange(len(tokens))
-        rows = self.unigrams.take(slots)
-        scores, backoffs = np.append(rows["logprob"], np.float32(0)), rows["backoff"]
+        words = np.append(tokens, np.full(len(self.higher), nothing))
+        words[: len(tokens)][fresh] = nothing
+        rows = self.unigrams.take(slots := tokens.astype(np.int64))
+        scores = np.append(rows["logprob"], np.zeros(len(self.higher), np.float32))
+        ends: slice | Slots = slice(0, len(tokens))
         for table in self.higher:
-            ends += 1
-            present, slots, rows = table.find(pack(slots, words.take(ends)))
-            if not present.all():
-                missed, found = np.flatnonzero(~present), np.flatnonzero(present)
-                scores[ends.take(missed)] += backoffs[missed]
-                ends, slots, rows = ends.take(found), slots.take(found), rows.take(found)
-            scores[ends], backoffs = rows["logprob"], rows["backoff"]
-        return scores[:-1]
+            ends = slice(ends.start + 1, ends.stop + 1) if isinstance(ends, slice) else ends + 1
+            scores[ends] += rows["backoff"]
+            present, slots, rows = table.find(pack(slots, words[ends]))
+            if isinstance(ends, slice) and np.count_nonzero(present) > _MOST * len(present):
+                missed = np.flatnonzero(~present)
+                slots[missed], rows["backoff"][missed] = len(table.rows), 0  # a context that has no n-grams
+                rows["logprob"][missed] = scores[ends][missed]
+            else:
+                found = np.flatnonzero(present)
+                ends = found + ends.start if isinstance(ends, slice) else ends.take(found)
+                slots, rows = slots.take(found), rows.take(found)
+            scores[ends] = rows["logprob"]
+        return scores[: len(tokens)]
 
     def advance(self, contexts: Slots, words: Tokens) -> Slots:
         """`contexts` (B, order - 1) holds the slots of each history's last 1, 2, ... words. The same after `words`."""

@@ -16,7 +16,7 @@ from lmlab.models.ngram.model import NgramModel, one_boundary
 from lmlab.models.ngram.shelf import Shelf
 from lmlab.models.ngram.tables import Floats, Ngrams, ngram_rows, unigram_rows
 from lmlab.resources import free_memory
-from lmlab.text.hash_table import SLOTS_PER_KEY, Rows
+from lmlab.text.hash_table import Rows
 
 if TYPE_CHECKING:
     from lmlab.models.estimator import Job
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("lmlab")
 
-_MOST_TOKENS = int(2**31 / SLOTS_PER_KEY) - 2**20  # Places and slots are 32-bit integers.
+_MOST_TOKENS = 2**31 * 2 // 5 - 2**20  # Slots are 32-bit integers, and an n-gram may have 2.5 of them.
 _BYTES_PER_TOKEN = 32
 _BYTES_PER_NGRAM = 24  # of the largest order
 
@@ -72,7 +72,9 @@ def _weigh(counts: Sequence[Counts], spec: NgramSpec, tokenizer: Tokenizer, thre
         if kept.all():
             return weighted
         renumbered = np.cumsum(kept_contexts, dtype=np.int32) - 1
-        return Ngrams(renumbered[ngrams.context[kept]], *(column[kept] for column in weighted[1:]))
+        return Ngrams(
+            renumbered[ngrams.context[kept]], ngrams.word[kept], weighted.logprob[kept], weighted.backoff[kept]
+        )
 
     for n, ngrams in enumerate(counts, 1):
         smoothed = _smooth(ngrams, counts[n] if n < spec.order else None, n, spec, possible)
@@ -101,7 +103,7 @@ def _uniform(tokenizer: Tokenizer) -> Floats:
     possible = np.ones(tokenizer.size, np.float32)
     possible[[tokenizer.specials.bos, *tokenizer.unused]] = 0
     possible[tokenizer.specials.eos] = 1
-    return possible / np.count_nonzero(possible)
+    return (possible / np.count_nonzero(possible)).astype(np.float32)
 
 
 def _tabulate(weighted: Sequence[Ngrams], threads: int) -> Iterator[Rows]:
@@ -109,6 +111,6 @@ def _tabulate(weighted: Sequence[Ngrams], threads: int) -> Iterator[Rows]:
     slots = weighted[0].word
     for index in range(1, len(weighted)):
         slots = slots[weighted[index].context]
-        rows, slots = ngram_rows(weighted[index]._replace(context=slots), threads)
+        rows, slots = ngram_rows(weighted[index]._replace(context=slots), index + 1, threads)
         yield rows
         del rows

@@ -107,7 +107,7 @@ class _Vocabulary:
         ordinary = [word for word in places if word not in markers]
         ids = markers | {word: token for token, word in enumerate(ordinary, len(SPECIAL_NAMES))}
         self.tokenizer = WordTokenizer(ordinary)
-        self._lexicon = Lexicon("\n".join(ids).encode(), 0)
+        self._lexicon = Lexicon.of("\n".join([*ids, ""]).encode(), 0)
         self._ids = np.array([*ids.values(), ABSENT], np.int32)
         return unigrams._replace(words=np.array([ids[word] for word in places], np.int32)[:, None])
 
@@ -134,7 +134,7 @@ def _reachable(ngrams: _Listed) -> _Listed:
     for left, right in zip(words.T, words.T[1:], strict=False):
         crossing |= (left == SPECIALS.eos) | (right == _START)
     words[words[:, 0] == _START, 0] = SPECIALS.eos
-    return _Listed(*(column[~crossing] for column in ngrams)) if crossing.any() else ngrams
+    return _Listed._make(column[~crossing] for column in ngrams) if crossing.any() else ngrams
 
 
 def _tabulate(file: ArpaFile, unigrams: Rows, listed: list[_Listed]) -> list[Rows]:
@@ -147,7 +147,7 @@ def _tabulate(file: ArpaFile, unigrams: Rows, listed: list[_Listed]) -> list[Row
             rows.pop()
             listed[len(rows)] = _joined([listed[len(rows)], _implied(tables, ngrams.words[orphans, :-1])])
             continue
-        table, slots = ngram_rows(Ngrams(contexts, ngrams.words[:, -1], ngrams.logprob, ngrams.backoff))
+        table, slots = ngram_rows(Ngrams(contexts, ngrams.words[:, -1], ngrams.logprob, ngrams.backoff), len(rows) + 1)
         if len(shared := np.flatnonzero(np.bincount(slots) > 1)):
             first, second = ngrams.lines[slots == shared[0]][:2]
             file.refuse(second, f"this n-gram is already on line {first}")

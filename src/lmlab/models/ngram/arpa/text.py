@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from lmlab.data.reading import read_blocks
 from lmlab.errors import LmlabError
-from lmlab.text.fields import Fields, Places, padded
+from lmlab.text.fields import Fields, Places, line_bounds, padded
 
 SEPARATORS = b" \t\r\n"  # Any other space is part of a word.
 _HEADING = re.compile(rb"\n[ \t]*(\\(?:data\\|end\\|\d+-grams:))[ \t\r]*(?=\n)")
@@ -82,7 +82,7 @@ class ArpaFile:
 
     def entries(self, passage: Passage, n: int) -> Entries:
         fields = Fields.split(text := padded(passage.text), SEPARATORS)
-        bounds = np.searchsorted(fields.starts, np.flatnonzero(text == ord("\n")))
+        bounds = np.searchsorted(fields.starts, line_bounds(text))
         filled = np.flatnonzero(widths := np.diff(bounds))
         lines, firsts, widths = filled + passage.line, bounds[filled], widths[filled]
         if (wrong := (widths <= n) | (widths > n + 2)).any():
@@ -99,7 +99,7 @@ class ArpaFile:
         offsets = np.stack([fields.starts, fields.starts + fields.lengths], 1)
         both = pa.LargeStringArray.from_buffers(offsets.size - 1, pa.py_buffer(offsets), pa.py_buffer(fields.text))
         try:
-            numbers = np.from_dlpack(both.take(arrow(np.arange(0, len(both), 2))).cast(pa.float64()))
+            numbers = np.asarray(np.from_dlpack(both.take(arrow(np.arange(0, len(both), 2))).cast(pa.float64())), float)
         except pa.ArrowInvalid:
             numbers = np.array(list(map(_number, fields.strings())))
         if len(wrong := np.flatnonzero(~(numbers < 1e30))):
