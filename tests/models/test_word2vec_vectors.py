@@ -157,6 +157,7 @@ def test_words_may_hold_spaces_or_be_numbers(read):
         (b"", "not a model"),
         (b"It was the best of times\n", "not a model. Give a run folder"),
         (TEXT[:-8], "holds 2 vectors, but its first line promises 3"),
+        (TEXT[4:].replace(b"\n", b"\r"), "line 1: a word and 2 numbers"),
         (TEXT[:-3], "line 4: a word and 2 numbers"),
         (TEXT.replace(b"-1", b"-1 3"), "line 2: a word and 2 numbers"),
         (TEXT.replace(b"2.5", b"2,5"), 'line 3: "2,5e-1" is not a number'),

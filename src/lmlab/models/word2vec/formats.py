@@ -176,11 +176,10 @@ def _parse(lines: list[bytes], width: int, path: Path, first: int) -> Block:
 def _irregular(line: bytes, width: int, place: str) -> tuple[bytes, bytes]:
     """A line with tabs or runs of spaces, or whose word holds spaces, as some in glove.840B do."""
     word, *numbers = line.strip().rsplit(maxsplit=width)
-    *before, last = word.split()
-    if len(numbers) < width or (before and _NUMBER.fullmatch(last)):
+    if len(numbers) < width or any(map(_NUMBER.fullmatch, word.split()[1:])):
         raise LmlabError(
             f"{place}: a word and {width} numbers should be here, but there are {len(line.split())} fields. "
-            "If the file was cut short or damaged, get it again"
+            "Lines must end in LF or CRLF. If the file was cut short or damaged, get it again"
         )
     return word, b" ".join(numbers)
 

@@ -63,7 +63,7 @@ def descend(
         for index in range(min(size, 1) if cbow else size):
             if index % SHARED == 0:
                 drawn = _deal(noise, drawn, targets, outputs)
-            loss += _predict(inputs, outputs, context, index, index + group, targets, rate, scratch)
+            loss += float(_predict(inputs, outputs, context, index, index + group, targets, rate, scratch))
             predictions += 1
     return loss, predictions
 

@@ -89,9 +89,9 @@ class WordVectors:
         """The cosine of each pair of texts. NaN where one of them has no known word."""
         texts = [text for pair in pairs for text in pair]
         vectors = unit(self._means(list(self.lookup.parts(texts))))
-        if empty := [text for text, known in zip(texts, vectors.any(1), strict=True) if not known]:
-            _no_answer(_not_known(empty), len(pairs))
-            vectors[~vectors.any(1)] = math.nan
+        if empty := np.flatnonzero(~vectors.any(1)).tolist():
+            _no_answer(_not_known([texts[index] for index in empty]), len(pairs))
+            vectors[empty] = math.nan
         return np.einsum("qd,qd->q", vectors[::2], vectors[1::2]).clip(-1, 1).tolist()
 
     def cosines(self, targets: Floats, limit: int | None = None) -> Iterator[Floats]:
@@ -106,7 +106,7 @@ class WordVectors:
     @cached_property
     def _inverse_lengths(self) -> Floats:
         lengths = _checked(np.sqrt(np.einsum("vd,vd->v", self.table, self.table)))
-        return 1 / np.where(lengths > 0, lengths, np.inf)
+        return np.reciprocal(np.where(lengths > 0, lengths, np.inf))
 
     def _terms(self, query: str) -> tuple[list[int], list[str]]:
         """The words of a sum, and their signs. "king-man+woman" is a sum too, unless it is a word."""
@@ -135,7 +135,7 @@ class WordVectors:
         vectors = np.empty((len(texts), self.table.shape[1]), np.float32)
         for index, parts in enumerate(texts):
             vectors[index] = self._mean(parts)
-        known = (parts for parts, vector in zip(texts, vectors.any(1), strict=True) if vector)
+        known = (texts[index] for index in np.flatnonzero(vectors.any(1)))
         if skipped := [part.text for parts in known for part in parts if part.token is None]:
             log.warning(f"Words that are not known were left out ({len(skipped):,} in all): {_listed(skipped)}")
         return _checked(vectors)
@@ -144,7 +144,7 @@ class WordVectors:
 def unit(vectors: Floats) -> Floats:
     """Each row scaled to length one. Zeros stay zeros."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / np.where(lengths > 0, lengths, 1)
+    return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths != 0)
 
 
 def _checked(values: Floats) -> Floats:
