@@ -137,7 +137,7 @@ def test_next_lists_tokens_and_names_their_context_when_there_may_be_several(lml
 @pytest.mark.parametrize("tokenizer", [WORDS, Pieces(BYTES)], ids=["lines", "document"])
 @pytest.mark.parametrize("flags", [[], ["--lines"], ["--unit=line"], ["--no-bos", "--no-eos", "--tokens"]], ids=str)
 def test_score_is_the_same_from_an_argument_a_file_and_standard_input(lmlab, model, tokenizer, flags):
-    model.tokenizer, model.language_model = tokenizer, random_model(tokenizer.size)
+    model.tokenizer, model.parts = tokenizer, Parts(tokenizer, random_model(tokenizer.size))
     text, command = "the cat\n\nsat 猫\n", ["score", "m", "--json", *flags]
     Path("text.txt").write_bytes(text.encode())
     scores = rows(lmlab(*command, text))

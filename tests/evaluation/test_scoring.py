@@ -7,6 +7,7 @@ from tests.decoding.toys import BYTES, EOS, Pieces, Words, constant, random_mode
 from lmlab.api import Model
 from lmlab.bundles.loading import Parts
 from lmlab.data import DataSpec, prepare
+from lmlab.errors import LmlabError
 from lmlab.evaluation.perplexity import evaluate_store
 from lmlab.text import TokenizerSpec, chunks
 
@@ -54,6 +55,14 @@ def test_texts_in_a_list_are_independent(monkeypatch):
     alone = [model.score(text) for text in texts]
     monkeypatch.setattr(chunks, "BATCH", 1)
     assert model.score(texts * 30) == alone * 30
+
+
+@pytest.mark.parametrize("options", [{}, {"bos": False}, {"eos": False}, {"tokens": True}])
+def test_no_texts_give_no_scores_and_an_empty_file_is_refused(tmp_path, options):
+    (tmp_path / "empty.txt").touch()
+    assert model_for(WORDS).score([], **options) == []
+    with pytest.raises(LmlabError, match="no text"):
+        model_for(WORDS).score_file(tmp_path / "empty.txt", **options)
 
 
 def test_a_text_with_nothing_to_score_has_no_tokens():

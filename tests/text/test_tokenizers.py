@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 import sentencepiece
@@ -166,6 +167,14 @@ def test_word_follows_the_wikitext_conventions():
     assert words.encode("<unk> dog") == [words.specials.unk] * 2
     assert words.specials.eos not in words.encode("</s>")
     assert words.decode(words.encode(" The\tcat,  </s>")) == "The cat, </s>"
+
+
+def test_words_are_ranked_by_count_and_then_by_spelling_however_they_are_batched(monkeypatch):
+    monkeypatch.setattr("lmlab.text.chunks.BATCH", 300)
+    monkeypatch.setattr("lmlab.text.fields.BLOCK", 50)
+    lines = prose(5000).replace("<unk>", "").split("\n")
+    words, counts = WordTokenizer.train(lines, None), Counter(" ".join(lines).split())
+    assert list(map(words.piece, range(4, words.size))) == sorted(counts, key=lambda word: (-counts[word], word))
 
 
 def test_a_capped_word_list_keeps_the_most_frequent():

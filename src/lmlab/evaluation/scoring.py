@@ -74,9 +74,10 @@ class Scorer:
             assert isinstance(records, list)
             logprobs, filled = self._logprobs(targets, lengths), np.flatnonzero(counts)
             targets = np.delete(targets, starts[filled])
-            unscored = self._first_tokens([records[firsts[text]] for text in filled.tolist()])
-            for column, less in zip((lengths, sizes, words), (1, *unscored), strict=True):
-                column[filled] -= less
+            first_sizes, first_words = self._first_tokens([records[firsts[text]] for text in filled.tolist()])
+            lengths[filled] -= 1
+            sizes[filled] -= first_sizes
+            words[filled] -= first_words
         if not self.eos:
             text = targets != specials.eos
             targets, logprobs, lengths = targets[text], logprobs[text], sums(text, lengths)

@@ -1,5 +1,6 @@
 """The words of a text as places in its UTF-8 bytes. Finding and looking up millions of them makes no Python strings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.text.hash_table import ODD, HashTable, Keys
+from lmlab.text.parallel import BLOCK
 
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.int64]
@@ -48,21 +50,17 @@ class Fields:
     def __getitem__(self, chosen: Places | slice) -> Self:
         return type(self)(self.text, self.starts[chosen], self.lengths[chosen])
 
-    def strings(self) -> list[str]:
-        """Copied out with a separator after each, which then becomes the newline to split them at."""
+    def lines(self) -> bytes:
+        """Each field copied out with the separator after it, which becomes a newline."""
         ends = np.cumsum(self.lengths + 1)
-        shifts = np.repeat(self.starts + self.lengths + 1 - ends, self.lengths + 1)
-        lines = self.text.take(np.arange(len(shifts)) + shifts)
+        places = np.repeat(self.starts + self.lengths + 1 - ends, self.lengths + 1)
+        places += np.arange(len(places))
+        lines = self.text.take(places)
         lines[ends - 1] = ord("\n")
-        return lines.tobytes().decode().split("\n")[:-1]
+        return lines.tobytes()
 
-    def tally(self) -> tuple[list[str], list[int]]:
-        """The distinct fields, and how often each occurs."""
-        keys = self.fingerprints()
-        order = keys.argsort()
-        keys = keys.take(order)
-        firsts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
-        return self[order[firsts]].strings(), np.diff(firsts, append=len(keys)).tolist()
+    def strings(self) -> list[str]:
+        return self.lines().decode().split("\n")[:-1]
 
     def fingerprints(self) -> Keys:
         """A field of up to eight bytes is its own key. A longer one is hashed to 64 bits, eight bytes at a time."""
@@ -75,6 +73,37 @@ class Fields:
             keys[longer] = _scramble(keys.take(longer)) ^ piece
             longer, done = longer.take(np.flatnonzero(left > 8)), done + 8
         return keys
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Distinct words, and how often each occurs."""
+
+    lines: bytes
+    counts: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, words: Fields, counts: NDArray[np.int64] | None = None) -> Self:
+        order = (keys := words.fingerprints()).argsort()
+        keys = keys.take(order)
+        firsts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
+        totals = np.add.reduceat(np.ones_like(order) if counts is None else counts.take(order), firsts)
+        return cls(words[order.take(firsts)].lines(), totals)
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        """Tallies wait until they outweigh the total so far, so that a large vocabulary is seldom sorted again."""
+
+        def merged() -> "Tally":
+            words = Fields.split(padded(*(tally.lines for tally in waiting)), b"\n")
+            return cls.of(words, np.concatenate([tally.counts for tally in waiting]))
+
+        waiting = [Tally(b"", np.empty(0, np.int64))]
+        for tally in tallies:
+            waiting.append(tally)
+            if sum(len(tally.counts) for tally in waiting) > 2 * len(waiting[0].counts) + BLOCK:
+                waiting = [merged()]
+        return merged()
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from lmlab.resources import cores
 
 BLOCK = 1 << 17  # elements: few enough to stay in the cache, and enough that threads seldom wait for the lock
+_MOST_THREADS = 8  # Each holds a block in memory, and all share one lock between numpy calls.
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -22,13 +23,13 @@ def blocks(length: int) -> list[slice]:
 
 def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:
     """`map` on threads. Unlike an executor's, it reads only a few items ahead, so memory stays bounded."""
-    items, threads = iter(items), threads or cores()
+    items, threads = iter(items), min(threads or cores(), _MOST_THREADS)
     first = list(islice(items, 2))
     if len(first) < 2:
         yield from map(work, first)
         return
     # Once glibc has seen an array of this size freed, it reuses the memory of smaller ones without new page faults.
-    np.empty(30 << 20, np.uint8)
+    np.empty(16 << 20, np.uint8)
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[B]] = deque()
         for item in chain(first, items):

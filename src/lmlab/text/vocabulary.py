@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
-from operator import add
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ import numpy as np
 from lmlab.errors import LmlabError
 from lmlab.text.base import SPECIAL_NAMES, SPECIALS, ChunkedTokenizer, Encoded, Ids
 from lmlab.text.chunks import CHUNK, in_batches
-from lmlab.text.fields import Lexicon
+from lmlab.text.fields import Lexicon, Tally
 from lmlab.text.hash_table import HashTable, map_rows, stamp
 from lmlab.text.measures import Scan, count_characters, scan, scan_lines
 from lmlab.text.parallel import in_parallel
@@ -96,17 +95,18 @@ class WordTokenizer(ListTokenizer):
 
     @classmethod
     def train(cls, texts: Iterable[str], size: int | None) -> Self:
-        counts: Counter[str] = Counter()
-        for words, totals in in_parallel(
-            lambda batch: scan(list(map(cls.spaced, batch))).fields.tally(), in_batches(texts)
-        ):
-            dict.update(counts, zip(words, map(add, totals, map(counts.get, words, repeat(0))), strict=True))
+        def count(batch: list[str]) -> Tally:
+            return Tally.of(scan(list(map(cls.spaced, batch))).fields)
+
+        tally = Tally.total(in_parallel(count, in_batches(texts)))
+        lines = tally.lines.decode()
         # Chinese that was cut into words has under two characters a word.
-        if scan(list(counts)).words @ np.array(list(counts.values())) > 3 * counts.total():
+        if scan_lines(lines).words[:-1] @ tally.counts > 3 * tally.counts.sum():
             raise LmlabError(
                 "tokenizer=word splits on spaces, and this text has none between its words. "
                 "Choose tokenizer=bpe or tokenizer=char, or put spaces between the words"
             )
+        counts = Counter(dict(zip(lines.split("\n")[:-1], tally.counts.tolist(), strict=True)))
         del counts["<unk>"]
         return cls.from_counts(counts, size)
 

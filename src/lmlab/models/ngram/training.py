@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("lmlab")
 
 _MOST_TOKENS = 2**31 * 2 // 5 - 2**20  # Slots are 32-bit integers, and an n-gram may have 2.5 of them.
-_BYTES_PER_TOKEN = 32
+_BYTES_PER_TOKEN = 36
 _BYTES_PER_NGRAM = 24  # of the largest order
 
 
