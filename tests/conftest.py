@@ -32,7 +32,7 @@ def text_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small(text_file):
     """Overrides for a run that takes a moment."""
-    shape = ["model.width=32", "model.heads=2", "model.context=32", "batch_size=8", "tokenizer.size=300"]
+    shape = ["model.width=32", "model.context=32", "batch_size=8", "tokenizer.size=300"]
     return ["data=files", f"data.train={text_file}", *shape, "trainer=cpu", "trainer.precision=float32"]
 
 

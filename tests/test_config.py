@@ -7,13 +7,17 @@ from lmlab import LmlabError, build, conf, config
 from lmlab.specs import parse
 
 HOME = Path(conf.__file__).parent
-NEEDS = {"data=files": "data.train=a", "data=hub": "data.name=a/b", "experiment=shakespeare": "data.train=a"}
+NEEDS = {
+    **dict.fromkeys(["data=files", "experiment=shakespeare", "experiment=kenlm"], "data.train=a"),
+    "data=hub": "data.name=a/b",
+    "task=embed": "model=word2vec",
+}
 
 
 @pytest.mark.parametrize("choice", sorted(f"{file.parent.name}={file.stem}" for file in HOME.glob("*/[!_]*.yaml")))
 def test_every_shipped_choice_gives_valid_settings(choice):
     values = config.compose([choice, NEEDS.get(choice, "seed=0"), "trainer.device=cpu"])
-    assert parse(build.RunSpec, values, "").task == "clm"
+    assert parse(build.RunSpec, values, "").task == ("embed" if "word2vec" in choice or "embed" in choice else "clm")
 
 
 def test_the_command_line_beats_the_experiment_which_beats_the_model_and_the_size():

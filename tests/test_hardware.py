@@ -24,7 +24,7 @@ WORK = hardware.Workload(
     batch_size=20,
     parameters=10**6,
     activations=10**4,
-    plain_attention=True,
+    kernels=("fused", "blocked"),
     flops=1e12,
     seconds=None,
 )
@@ -51,7 +51,7 @@ def test_only_long_runs_are_compiled_and_every_choice_can_be_overridden():
     assert choose({"flops": 1e17}).compile
     assert not choose({"flops": 1e17, "seconds": 10}).compile
     assert (choose().attention, choose({"context": 4096}).attention) == ("blocked", "fused")
-    assert choose({"plain_attention": False}).attention == "fused"
+    assert choose({"kernels": ("fused",)}).attention == "fused"
     asked = choose(precision="bf16", attention="fused", compile=True, threads=3, micro_batch=5)
     assert str(asked) == "CPU, 3 threads, bfloat16, fused attention, compiled, micro-batch 5"
 

@@ -8,3 +8,17 @@ lr: {muon: 0.008, adamw: 0.0006, sgd: 0.1}
 validations: 20
 val_tokens: 524288
 word2vec: {width: 300}
+recurrent:
+  layers: 3
+  width: 1150
+  embedding: 400
+  context: 70
+  batch_size: 128
+  tokens: 1_000_000_000
+  max_epochs: 12
+  samples: 8192
+  dropout: 0.15
+  input_dropout: 0.15
+  weight_drop: 0.2
+  lr: {muon: 0.008, adamw: 0.002, sgd: 1}
+nnlm: {width: 1024, embedding: 256, order: 6, batch_size: 1024, tokens: 1_000_000_000}

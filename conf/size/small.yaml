@@ -8,3 +8,17 @@ lr: {muon: 0.012, adamw: 0.0015, sgd: 0.3}
 validations: 10
 val_tokens: 131072
 word2vec: {width: 200}
+recurrent:
+  layers: 2
+  width: 768
+  embedding: 384
+  context: 64
+  batch_size: 128
+  tokens: 300_000_000
+  max_epochs: 8
+  samples: 8192
+  dropout: 0.1
+  input_dropout: 0.1
+  weight_drop: 0.1
+  lr: {muon: 0.012, adamw: 0.003, sgd: 1}
+nnlm: {width: 512, embedding: 128, order: 5, batch_size: 512, tokens: 100_000_000}

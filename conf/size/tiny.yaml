@@ -8,3 +8,17 @@ lr: {muon: 0.017, adamw: 0.004, sgd: 0.5}
 validations: 5
 val_tokens: 16384
 word2vec: {width: 100}
+recurrent:
+  layers: 1
+  width: 256
+  embedding: 128
+  context: 32
+  batch_size: 64
+  tokens: 3_000_000
+  max_epochs: 4
+  samples: 1024
+  dropout: 0.03
+  input_dropout: 0
+  weight_drop: 0.03
+  lr: {muon: 0.025, adamw: 0.01, sgd: 2}
+nnlm: {width: 256, embedding: 64, order: 3, batch_size: 128, tokens: 2_000_000}

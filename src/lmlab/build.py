@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 from lmlab.data import Corpus, DataSpec
-from lmlab.data.windows import Windows
+from lmlab.data.windows import Lanes, Windows, count_tokens
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Estimator, parse_estimator
 from lmlab.resources import cores
@@ -82,7 +82,10 @@ def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
         if "allocate" not in str(error):
             raise
         raise LmlabError("The model does not fit in memory. Lower model.width, model.layers or model.context") from None
-    windows = Windows(corpus.train, architecture.context, spec.batch_size, spec.seed)
+    if network.head.bias is not None:
+        network.head.prime(torch.from_numpy(count_tokens(corpus.train, corpus.tokenizer.size)))
+    order = Windows if network.backbone.carried is None else Lanes
+    windows = order(corpus.train, architecture.context, spec.batch_size, spec.seed)
     flops = network.flops_per_token()
     budget = spec.budget.resolve(windows.batch_tokens, windows.epoch_tokens, flops)
     work = hardware.Workload(
@@ -91,7 +94,7 @@ def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
         batch_size=spec.batch_size,
         parameters=network.count_parameters(),
         activations=network.backbone.activations_per_token(),
-        plain_attention=network.backbone.plain_attention,
+        kernels=network.backbone.kernels,
         flops=budget.steps and budget.steps * windows.batch_tokens * flops,
         seconds=budget.seconds,
     )

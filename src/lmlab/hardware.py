@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,7 +38,7 @@ class Workload:
     batch_size: int
     parameters: int
     activations: int  # numbers kept for the backward pass, per token
-    plain_attention: bool  # without dropout or a bias, which only the fused kernel has
+    kernels: tuple[Kernel, ...]  # of attention, that the network can run on
     flops: float | None  # of the whole run, if the budget tells
     seconds: float | None
 
@@ -49,7 +49,7 @@ class Hardware:
 
     device: torch.device
     dtype: torch.dtype
-    attention: Kernel
+    attention: Kernel | None
     compile: bool
     threads: int
     micro_batch: int
@@ -59,7 +59,7 @@ class Hardware:
         parts = [
             place.get(self.device.type) or torch.cuda.get_device_name(self.device),
             str(self.dtype).removeprefix("torch."),
-            f"{self.attention} attention",
+            *([f"{self.attention} attention"] if self.attention else []),
             "compiled" if self.compile else "not compiled",
             f"micro-batch {self.micro_batch}",
         ]
@@ -86,10 +86,11 @@ def choose(spec: HardwareSpec, work: Workload) -> Hardware:
     device = choose_device(spec.device)
     dtype = choose_precision(device, spec.precision)
     threads = _threads(work) if spec.threads == "auto" else spec.threads
-    attention = spec.attention if work.plain_attention else "fused"
-    if attention == "auto":
-        attention = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
-    compiled = _is_long(work, device, dtype, threads) if spec.compile == "auto" else spec.compile
+    usual: Kernel = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
+    wanted = usual if spec.attention == "auto" else spec.attention
+    attention = wanted if wanted in work.kernels else next(iter(work.kernels), None)
+    # Without attention there are no blocks, and so little for compilation to fuse.
+    compiled = bool(attention) and _is_long(work, device, dtype, threads) if spec.compile == "auto" else spec.compile
     fits = _rows_that_fit(work, device, dtype, threads) if spec.micro_batch == "auto" else spec.micro_batch
     passes = -(-work.batch_size // max(1, fits))
     return Hardware(device, dtype, attention, compiled, threads, -(-work.batch_size // passes))
@@ -121,6 +122,11 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     """Matrix products in `dtype`. With float32 it switches off any enclosing autocast."""
     half = dtype != torch.float32
     return torch.autocast(device.type, dtype if half else None, enabled=half)
+
+
+def recurrent_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Keeps recurrent loops in float32, unless a CPU has bfloat16. Emulated it fails, and cuDNN would use float16."""
+    return nullcontext() if device.type == "cpu" and _cpu_has_bfloat16() else autocast(device, torch.float32)
 
 
 def _cpu_has_bfloat16() -> bool:

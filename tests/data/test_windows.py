@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lmlab.data import TokenStore
-from lmlab.data.windows import Windows, spread_windows
+from lmlab.data.windows import Lanes, Windows, spread_windows
 
 
 def counting_store(folder, targets):
@@ -32,6 +32,14 @@ def test_epochs_are_shuffled_and_unlike_each_other(tmp_path):
     windows = Windows(counting_store(tmp_path, 8000), context=8, batch_size=1000, seed=0)
     orders = [np.arange(1000), *(windows.batch(epoch)[0][:, 0] for epoch in range(3))]
     assert np.abs(np.corrcoef(orders) - np.eye(4)).max() < 0.15
+
+
+@pytest.mark.parametrize("targets", [3, 96, 1003])
+def test_each_lane_goes_on_where_it_stopped_and_together_they_cover_the_text(tmp_path, targets):
+    lanes = Lanes(counting_store(tmp_path, targets), context=8, batch_size=4, seed=0)
+    read = np.concatenate([lanes.batch(step)[1] for step in range(-(-targets // 32))], 1)
+    assert np.array_equal(read[:, :-1] % targets + 1, read[:, 1:])
+    assert set(read.flat) == set(range(1, targets + 1))
 
 
 @pytest.mark.parametrize(("limit", "count"), [(80, 80), (10**6, 1003)])

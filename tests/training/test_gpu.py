@@ -7,7 +7,15 @@ from lmlab.training.module import CausalModule
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
-MODELS = [["model=gpt", "model.kv_heads=1"], ["model=gpt2"], ["model=gpt", "model.positions=relative"]]
+MODELS = [
+    ["model=gpt", "model.heads=2", "model.kv_heads=1"],
+    ["model=gpt2"],
+    ["model=gpt", "model.positions=relative"],
+    ["model=nnlm"],
+    ["model=rnn"],
+    ["model=gru", "model.layers=2"],
+    ["model=lstm", "model.tied=true", "model.samples=70"],
+]
 FAST = [["trainer.precision=auto"], ["trainer.precision=float16"], ["trainer.precision=auto", "trainer.compile=true"]]
 
 
@@ -39,8 +47,10 @@ def test_decoding_and_scores_agree_with_the_cpu(train, model):
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_a_run_resumes_on_the_gpu(train, precision, monkeypatch):
+@pytest.mark.parametrize("model", ["model=gpt", "model=lstm"])
+def test_a_run_resumes_on_the_gpu(train, model, precision, monkeypatch):
     job = [f"trainer.precision={precision}", "model.dropout=0.1", "trainer.checkpoint_seconds=1e-9", "budget.steps=12"]
+    job.append(model)
     unbroken, step = train("unbroken", *job), CausalModule.training_step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(

@@ -26,7 +26,11 @@ def history(run):
 
 @pytest.fixture
 def train(small, tmp_path):
-    return lambda *overrides, name="run": lmlab.train([*small, f"run_dir={tmp_path / name}", *overrides])
+    def train(*overrides, name="run"):
+        common = [key for key in small if not (key.startswith("model.") and "model=ngram" in overrides)]
+        return lmlab.train([*common, f"run_dir={tmp_path / name}", *overrides])
+
+    return train
 
 
 @pytest.fixture
@@ -53,9 +57,16 @@ def signal_at(monkeypatch):
         ["model=gpt2"],
         ["model=gpt2", "optim=muon", "model.positions=sinusoidal", "tokenizer=unigram"],
         ["optim=adamw", "model.positions=relative", "tokenizer=word"],
-        ["optim=sgd", "model.kv_heads=1", "model.positions=learned", "tokenizer=char"],
+        ["optim=sgd", "model.heads=2", "model.kv_heads=1", "model.positions=learned", "tokenizer=char"],
         ["model=gpt", "trainer.precision=bf16"],
         ["model=gpt2", "trainer.precision=bf16"],
+        ["model=ngram"],
+        ["model=ngram", "model.smoothing=add_k", "model.order=3", "model.k=0.01", "tokenizer=char"],
+        ["model=nnlm", "model.direct=true", "trainer.precision=bf16"],
+        ["model=rnn", "optim=sgd"],
+        ["model=gru", "model.layers=2", "optim=adamw", "tokenizer=segmented"],
+        ["model=lstm", "model.tied=true", "model.samples=40"],
+        ["model=lstm", "trainer.precision=bf16"],
     ],
     ids=" ".join,
 )
@@ -67,6 +78,8 @@ def test_every_model_learns_saves_loads_and_is_used(train, text_file, tmp_path, 
     assert run.metrics["val/loss"] < 0.7 * math.log(model.tokenizer.size)
     assert model.score_file(test).bits_per_byte == pytest.approx(run.metrics["test/bits_per_byte"], rel=1e-5)
     assert model.generate("The cat", temperature=0, max_tokens=5).text
+    assert sum(token.probability for token in model.next("The", top=1000)) == pytest.approx(1, rel=1e-4)
+    assert "model=ngram" in choices or len(model.neighbors("cat", top=3)) == 3
 
 
 def test_a_run_keeps_its_unit_for_scoring(train, tmp_path):
@@ -109,8 +122,10 @@ def test_without_held_out_text_the_last_model_is_saved(train):
 
 
 @pytest.mark.parametrize("batch_size", [7, 600], ids=["uneven parts", "more than an epoch"])
-def test_any_split_into_micro_batches_gives_the_same_update(train, batch_size):
+@pytest.mark.parametrize("model", [["model=gpt"], ["model=lstm", "model.dropout=0", "model.weight_drop=0"]], ids=str)
+def test_any_split_into_micro_batches_gives_the_same_update(train, model, batch_size):
     common = ["optim=sgd", "optim.clip=null", "budget.steps=3", f"batch_size={batch_size}", "trainer.validations=1"]
+    common += model
     whole = train(*common, f"trainer.micro_batch={batch_size}", name="whole")
     split = train(*common, f"trainer.micro_batch={batch_size // 2}", name="split")
     assert split.metrics["train/steps"] == 3
@@ -132,11 +147,11 @@ def test_a_budget_in_seconds_ends_at_the_first_step_past_it(train):
 @pytest.mark.parametrize(
     ("step", "number", "error"), [(7, signal.SIGINT, KeyboardInterrupt), (8, signal.SIGTERM, SystemExit)]
 )
-@pytest.mark.parametrize("model", ["gpt", "gpt2"])
+@pytest.mark.parametrize("model", ["model=gpt", "model=gpt2", "model=lstm model.samples=40"])
 def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(
     train, signal_at, tmp_path, model, step, number, error
 ):
-    job = [f"model={model}", "budget.steps=20", "model.dropout=0.1"]
+    job = [*model.split(), "budget.steps=20", "model.dropout=0.1"]
     unbroken = train(*job, name="unbroken")
     signal_at(step, number)
     with pytest.raises(error):

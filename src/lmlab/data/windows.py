@@ -40,15 +40,26 @@ class Windows:
 
     def batch(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Inputs and targets, both (B, T). This is the one place where training labels are shifted."""
+        places = (np.array(self._starts(step))[:, None] + np.arange(self.length)) % self.epoch_tokens
+        tokens = np.asarray(self.store.tokens)
+        return tokens[places].astype(np.int64), tokens[places + 1].astype(np.int64)
+
+    def _starts(self, step: int) -> list[int]:
         count = -(-self.epoch_tokens // self.length)
         starts = []
         for number in range(step * self.batch_size, (step + 1) * self.batch_size):
             epoch, index = divmod(number, count)
             offset, *keys = _draws(self.seed, epoch)
             starts.append(offset % self.length + _shuffled(index, count, keys) * self.length)
-        places = (np.array(starts)[:, None] + np.arange(self.length)) % self.epoch_tokens
-        tokens = np.asarray(self.store.tokens)
-        return tokens[places].astype(np.int64), tokens[places + 1].astype(np.int64)
+        return starts
+
+
+class Lanes(Windows):
+    """For a network that carries its state. The rows start evenly spaced on the ring, and each reads straight on."""
+
+    def _starts(self, step: int) -> list[int]:
+        moved = _draws(self.seed, 0)[0] + step * self.length
+        return [moved + row * self.epoch_tokens // self.batch_size for row in range(self.batch_size)]
 
 
 def spread_windows(store: TokenStore, context: int, limit: int) -> list[NDArray[np.unsignedinteger]]:
@@ -76,3 +87,7 @@ def _shuffled(index: int, count: int, keys: list[int]) -> int:
             left, right = right, left ^ mixed >> 64 - bits
         if (index := left << bits | right) < count:
             return index
+
+
+def count_tokens(store: TokenStore, size: int) -> NDArray[np.int64]:
+    return np.bincount(store.tokens[1:], minlength=size)

@@ -7,12 +7,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
+import torch
 from torch import Tensor, nn
 
 from lmlab.hardware import Kernel
 from lmlab.interfaces import State
 from lmlab.nn.layout import Layout
+from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Registry, Spec
+
+_HEAD_GAIN = 8.3  # over the width: the first logits are as sharp at any size
 
 
 class Memory(State, Protocol):
@@ -33,7 +37,9 @@ class Output:
 class Backbone(nn.Module, ABC):
     direction: Literal["causal", "bidirectional", "encoder_decoder"]
     embedding: nn.Embedding
-    plain_attention = True  # whether any attention kernel will do
+    width: int  # of the hidden states that it gives
+    kernels: tuple[Kernel, ...] = ()  # of attention, that it can run on
+    carried: int | None = None  # the size of a sequence's state, if that is fixed, so that its context has no limit
 
     @abstractmethod
     def forward(self, tokens: Tensor, layout: Layout, state: Any = None, *, trace: bool = False) -> Output:
@@ -51,7 +57,7 @@ class Backbone(nn.Module, ABC):
         """Roughly how many numbers a token leaves for the backward pass."""
 
     @abstractmethod
-    def accelerate(self, attention: Kernel, compiled: bool) -> None:
+    def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
         """Take the hardware's choices for training. The weights' names and meaning stay the same."""
 
 
@@ -65,6 +71,19 @@ class Architecture(Spec, frozen=True):
 
     def build(self, vocabulary: int) -> Backbone:
         raise NotImplementedError
+
+    def head(self, backbone: Backbone) -> VocabularyHead:
+        return VocabularyHead(self.head_weight(backbone))
+
+    def head_weight(self, backbone: Backbone) -> nn.Parameter:
+        table = backbone.embedding.weight
+        assert isinstance(table, nn.Parameter)
+        if self.tied:
+            return table
+        if table.shape[1] != backbone.width:
+            return nn.Parameter(torch.empty(len(table), backbone.width).normal_(std=1 / backbone.width))
+        # A faint copy of the embeddings: to copy a token's vector is to predict it.
+        return nn.Parameter(table.detach() * _HEAD_GAIN / backbone.width)
 
 
 ARCHITECTURES: Registry[Architecture] = Registry("model.kind")

@@ -81,8 +81,9 @@ class Transformer(Backbone):
 
     def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
         super().__init__()
-        self.spec = spec
-        self.plain_attention = spec.positions != "relative" and not spec.dropout
+        self.spec, self.width = spec, spec.width
+        # Only the fused kernel has dropout and a bias.
+        self.kernels = ("fused",) if spec.positions == "relative" or spec.dropout else ("fused", "blocked")
         norm = partial(nn.LayerNorm if spec.norm == "layer" else RMSNorm, eps=spec.norm_eps)
         blocks = [
             Block(
@@ -135,9 +136,9 @@ class Transformer(Backbone):
         scores = 4 * spec.heads * spec.context if spec.positions == "relative" else 0
         return spec.layers * ((12 + 8 * spec.qk_norm) * spec.width + (2 + 2 * spec.gated) * spec.hidden + scores)
 
-    def accelerate(self, attention: Kernel, compiled: bool) -> None:
+    def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
         for module in self.modules():
-            if isinstance(module, Attention):
+            if attention and isinstance(module, Attention):
                 module.kernel = attention
             # The blocks share their code, so one is compiled and the rest reuse it.
             if compiled and isinstance(module, Block):

@@ -1,7 +1,7 @@
 """How a batch's tokens are laid out.
 
-Sequences travel end to end as N flat tokens, so that no layer spends work on padding. Only attention needs them as a
-grid of B rows by T columns, padded on the right.
+Sequences travel end to end as N flat tokens, so that no layer spends work on padding. Only attention and recurrence
+need them as a grid of B rows by T columns, padded on the right.
 """
 
 from collections.abc import Sequence
@@ -32,6 +32,11 @@ class Layout:
         if min(lengths) < columns:
             slots = (torch.arange(columns) < torch.tensor(lengths)[:, None]).flatten().nonzero()[:, 0].to(device)
         return cls(len(lengths), columns, positions, slots, first + columns)
+
+    def lengths(self) -> Tensor:  # (B,)
+        if self.slots is None:
+            return torch.full((self.rows,), self.columns, device=self.positions.device)
+        return torch.bincount(self.slots // self.columns, minlength=self.rows)
 
     def pad(self, flat: Tensor) -> Tensor:  # (N, D) -> (B, T, D)
         if self.slots is not None:

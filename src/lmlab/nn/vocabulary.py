@@ -12,25 +12,41 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lmlab.nn.sampled import SampledSoftmax
+
 _CPU_LOGITS = 1 << 20  # a chunk stays in the cache
 _GPU_LOGITS = 1 << 28
 _MIN_ROWS = 256  # With fewer, the products wait for the weights to be read.
+_SAMPLED_SHARE = 4  # Sampling pays only if the vocabulary is more than this many times the sample.
 _ALIGNMENT = 64  # Tensor cores are several times slower on a matrix of odd size, such as GPT-2's 50,257 rows.
 
 Softmax = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 
 class VocabularyHead(nn.Module):
-    def __init__(self, weight: nn.Parameter) -> None:  # (V, D)
+    def __init__(self, weight: nn.Parameter, bias: bool = False, samples: int = 0) -> None:  # (V, D)
         super().__init__()
         self.weight = weight
+        self.bias = nn.Parameter(torch.zeros(len(weight))) if bias else None
+        self.samples = samples if len(weight) > _SAMPLED_SHARE * samples else 0
+        self.sampled: SampledSoftmax | None = None
         self.softmax: Softmax = _loss_and_slope
+
+    def prime(self, counts: Tensor) -> None:  # (V,)
+        """Start a head that has a bias as the unigram model of the training text."""
+        assert self.bias is not None
+        counts = counts + 1.0
+        self.bias.data = (counts / counts.sum()).log()
+        self.sampled = SampledSoftmax(counts, self.samples) if self.samples else None
+
+    def flops_per_token(self) -> int:
+        return 6 * (self.samples or len(self.weight)) * self.weight.shape[1]
 
     def compile(self, **options: Any) -> None:
         self.softmax = torch.compile(_loss_and_slope, **options)
 
     def forward(self, hidden: Tensor) -> Tensor:  # (N, D) -> (N, V)
-        return F.linear(hidden, self.weight).float()
+        return F.linear(hidden, self.weight, self.bias).float()
 
     def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:  # (N, D), (N,) -> (N,)
         return -torch.cat(
@@ -39,21 +55,29 @@ class VocabularyHead(nn.Module):
 
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """The summed cross-entropy, for training."""
-        return _CrossEntropy.apply(hidden, self.weight, targets, self.softmax)
+        if self.sampled:
+            return self.sampled(hidden, targets, self.weight, self.bias)
+        return _CrossEntropy.apply(hidden, self.weight, self.bias, targets, self.softmax)
 
 
 class _CrossEntropy(torch.autograd.Function):
     """Takes each chunk's gradients in the forward pass, while its logits are at hand."""
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, softmax: Softmax) -> Tensor:
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, softmax: Softmax
+    ) -> Tensor:
         device, size = hidden.device.type, len(weight)
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
         table = F.pad(weight.to(dtype), (0, 0, 0, -size % _ALIGNMENT)) if hidden.is_cuda else weight.to(dtype)
         losses, d_hidden, d_table = [], [], torch.zeros_like(table, dtype=weight.dtype)
+        offsets = None if bias is None else F.pad(bias.to(dtype), (0, len(table) - size))
+        d_bias = None if bias is None else torch.zeros_like(bias)
         for rows, wanted in _chunks(hidden.to(dtype), targets, weight):
-            loss, slope = softmax(rows @ table.T, wanted, size)
+            loss, slope = softmax(F.linear(rows, table, offsets), wanted, size)
             losses.append(loss)
+            if d_bias is not None:
+                d_bias += slope.sum(0, dtype=d_bias.dtype)[:size]
             d_hidden.append(slope @ table)
             if dtype == weight.dtype:
                 d_table.addmm_(slope.T, rows)
@@ -61,13 +85,14 @@ class _CrossEntropy(torch.autograd.Function):
                 torch.addmm(d_table, slope.T, rows, out_dtype=d_table.dtype, out=d_table)
             else:
                 d_table += slope.T @ rows
-        ctx.save_for_backward(torch.cat(d_hidden), d_table[:size])
+        ctx.save_for_backward(torch.cat(d_hidden), d_table[:size], d_bias)
         return torch.stack(losses).sum()
 
     @staticmethod
-    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        d_hidden, d_weight = ctx.saved_tensors
-        return d_hidden.to(d_weight.dtype) * d_loss, d_weight * d_loss, None, None
+    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
+        d_hidden, d_weight, d_bias = ctx.saved_tensors
+        d_bias = None if d_bias is None else d_bias * d_loss
+        return d_hidden.to(d_weight.dtype) * d_loss, d_weight * d_loss, d_bias, None, None
 
 
 def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor, Tensor]:  # (R, V), (R,)

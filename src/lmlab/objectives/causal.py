@@ -1,6 +1,6 @@
 """Causal language modelling: predict each token from those before it.
 
-Shapes: B windows, T positions.
+Shapes: B windows, T positions, S numbers of state.
 """
 
 from dataclasses import dataclass
@@ -11,16 +11,15 @@ from torch import Tensor, nn
 from lmlab.errors import LmlabError
 from lmlab.hardware import Hardware
 from lmlab.models.backbone import Architecture
+from lmlab.models.streaming import Carry
 from lmlab.nn.layout import Layout
-from lmlab.nn.vocabulary import VocabularyHead
-
-_HEAD_GAIN = 8.3  # over the width: the first logits are as sharp at any size
 
 
 @dataclass
 class CausalBatch:
     inputs: Tensor  # (B, T)
     targets: Tensor  # (B, T): the token after each input
+    memory: Tensor | None = None  # (B, S): the state that the rows go on from, which the forward pass moves on
 
     @property
     def count(self) -> int:
@@ -28,7 +27,8 @@ class CausalBatch:
         return self.targets.numel()
 
     def split(self, rows: int) -> list[Self]:
-        return list(map(type(self), self.inputs.split(rows), self.targets.split(rows)))
+        parts = (part.split(rows) for part in (self.inputs, self.targets, self.memory) if part is not None)
+        return list(map(type(self), *parts))
 
 
 class CausalModel(nn.Module):
@@ -40,24 +40,23 @@ class CausalModel(nn.Module):
         self.backbone = architecture.build(vocabulary)
         if self.backbone.direction != "causal":
             raise LmlabError(f"task=clm needs a model that reads left to right, and {architecture.kind} does not")
-        table = self.backbone.embedding.weight
-        assert isinstance(table, nn.Parameter)
-        # A head of its own starts as a faint copy of the embeddings: to copy a token's vector is to predict it.
-        self.head = VocabularyHead(
-            table if architecture.tied else nn.Parameter(table.detach() * _HEAD_GAIN / architecture.width)
-        )
+        self.head = architecture.head(self.backbone)
 
     def forward(self, batch: CausalBatch) -> Tensor:
         """The summed loss."""
         rows, length = batch.inputs.shape
-        hidden = self.backbone(batch.inputs.flatten(), Layout.of([length] * rows, batch.inputs.device)).hidden
-        return self.head.loss(hidden, batch.targets.flatten())
+        state = None if batch.memory is None else Carry(batch.memory.clone())
+        output = self.backbone(batch.inputs.flatten(), Layout.of([length] * rows, batch.inputs.device), state)
+        loss = self.head.loss(output.hidden, batch.targets.flatten())
+        if batch.memory is not None:  # Truncated backpropagation: the next batch gets the state, but not its past.
+            batch.memory.copy_(output.state.values.detach())
+        return loss
 
     def count_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
     def flops_per_token(self) -> int:
-        return self.backbone.flops_per_token() + 6 * self.head.weight.numel()
+        return self.backbone.flops_per_token() + self.head.flops_per_token()
 
     def accelerate(self, hardware: Hardware) -> None:
         self.backbone.accelerate(hardware.attention, hardware.compile)

@@ -1,8 +1,9 @@
-"""The LanguageModel contract for every neural decoder, with all that a finite context entails.
+"""The LanguageModel contract for every neural decoder, whether its context has a limit or not.
 
 Shapes: B sequences, V vocabulary entries.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from lmlab.objectives.causal import CausalModel
 
 _CPU_TOKENS = 2048  # in one scoring pass, padding included
 _GPU_TOKENS = 32768
+_STRETCH = 32  # tokens: a carried state reads at least so many at a time
 
 
 @dataclass
@@ -41,19 +43,21 @@ class _Window(NamedTuple):
 class NeuralLanguageModel:
     def __init__(self, network: CausalModel, dtype: torch.dtype = torch.float32, batch_size: int | None = None) -> None:
         self.network, self.dtype, self.batch_size = network, dtype, batch_size
-        self.context = network.architecture.context
+        self.carries = network.backbone.carried is not None
+        self.context = sys.maxsize if self.carries else network.architecture.context
         self.device = network.head.weight.device
+        self._tokens = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
 
     def score(self, sequences: Sequence[NDArray[np.integer]]) -> list[NDArray[np.float32]]:
-        """A long sequence is read in windows that overlap by half, so each token has at least half a context."""
+        """Past the context, windows overlap by half, so each token has at least half of one."""
         scores = [np.empty(max(0, len(sequence) - 1), np.float32) for sequence in sequences]
         longest_first = sorted(zip(sequences, scores, strict=True), key=lambda pair: -len(pair[0]))
         windows = (window for sequence, out in longest_first for window in self._windows(sequence, out))
-        tokens = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
         with self._inference():
             for first in windows:
-                rows = self.batch_size or max(1, tokens // (len(first.tokens) - 1))
-                self._score([first, *islice(windows, rows - 1)])
+                columns = min(len(first.scores), _STRETCH) if self.carries else len(first.tokens) - 1
+                rows = self.batch_size or max(1, self._tokens // columns)
+                (self._score_in_stretches if self.carries else self._score)([first, *islice(windows, rows - 1)])
         return scores
 
     def start(self, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, DecoderState]:
@@ -97,7 +101,16 @@ class NeuralLanguageModel:
             yield _Window(sequence[max(0, end - self.context) : end + 1], scores[done:end])
             done = end
 
-    def _score(self, windows: list[_Window]) -> None:
+    def _score_in_stretches(self, windows: list[_Window]) -> None:
+        """Whole sequences, longest first, so that those which go on are always the first rows."""
+        memory, done = self.network.backbone.empty_state(), 0
+        while windows := [window for window in windows if len(window.scores) > done]:
+            end = done + max(_STRETCH, self._tokens // len(windows))
+            stretches = [_Window(tokens[done : end + 1], scores[done:end]) for tokens, scores in windows]
+            memory = self._score(stretches, memory.select(torch.arange(len(windows), device=self.device)))
+            done = end
+
+    def _score(self, windows: list[_Window], memory: Memory | None = None) -> Any:
         lengths = [len(window.tokens) - 1 for window in windows]
         counts = [len(window.scores) for window in windows]
         inputs, targets, scored = (
@@ -108,10 +121,11 @@ class NeuralLanguageModel:
                 [np.arange(end - count, end) for end, count in zip(accumulate(lengths), counts, strict=True)],
             )
         )
-        hidden = self.network.backbone(inputs, Layout.of(lengths, self.device)).hidden
-        scores = self.network.head.log_probabilities(hidden[scored], targets).cpu()
+        output = self.network.backbone(inputs, Layout.of(lengths, self.device), memory)
+        scores = self.network.head.log_probabilities(output.hidden[scored], targets).cpu()
         for window, part in zip(windows, scores.split(counts), strict=True):
             window.scores[:] = part.numpy()
+        return output.state
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

@@ -81,6 +81,7 @@ def _quiet_libraries() -> Iterator[None]:
     loggers = {logger: logger.level for logger in map(logging.getLogger, ["lightning.pytorch", "lightning.fabric"])}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"(lightning|torch\._inductor|torch\._dynamo)\.")
+        warnings.filterwarnings("ignore", "RNN module weights are not part")  # Weight drop makes new ones each step.
         try:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)

@@ -27,13 +27,18 @@ from lmlab.training.plan import Plan
 log = logging.getLogger("lmlab")
 
 _HISTORY_ROWS = 500
+_CARRIED_STEPS = 64  # Then a row starts afresh, or the network would never learn to begin a text.
 
 
 class CausalModule(LightningModule):
+    memory: Tensor | None  # the state that each row carries from step to step
+
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.plan, self.network = plan, plan.network
+        carried = plan.network.backbone.carried
+        self.register_buffer("memory", None if carried is None else torch.zeros(plan.windows.batch_size, carried))
         self.progress = Progress()
         self.loss = self.rate = math.nan  # of the last step
         self._rows = 0
@@ -101,6 +106,9 @@ class CausalModule(LightningModule):
         # Dropout depends on the seed and the step alone, so a resumed run needs no saved generator.
         reseed = torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed
         reseed(hash((self.plan.windows.seed, self.progress.steps)))
+        if self.memory is not None:
+            self.memory[self.progress.steps % _CARRIED_STEPS :: _CARRIED_STEPS] = 0
+            batch.memory = self.memory
         losses = []
         for part in batch.split(self.plan.hardware.micro_batch):
             with autocast(self.device, self.plan.hardware.dtype):

@@ -20,6 +20,8 @@ from lmlab.training.plan import Plan
 
 log = logging.getLogger("lmlab")
 
+_CARRIED_WINDOW = 512  # tokens, for a network whose context has no limit
+
 
 class KeepBest(Callback):
     """Saves the bundle whenever the monitored metric is the lowest so far, or every time if there is no split."""
@@ -51,10 +53,12 @@ class KeepBest(Callback):
 
 def _validate(plan: Plan, store: TokenStore) -> dict[str, float]:
     """On a fixed sample of windows. Their words and bytes are estimated from the whole split's."""
-    windows = spread_windows(store, plan.network.architecture.context, plan.trainer.val_tokens)
+    model = NeuralLanguageModel(plan.network, plan.hardware.dtype)
+    length = plan.network.architecture.context if plan.network.backbone.carried is None else _CARRIED_WINDOW
+    windows = spread_windows(store, length, plan.trainer.val_tokens)
     plan.network.eval()
     with torch.compiler.set_stance("force_eager"):  # Compiling again for these few batches would not pay.
-        scores = np.concatenate(NeuralLanguageModel(plan.network, plan.hardware.dtype).score(windows))
+        scores = np.concatenate(model.score(windows))
     plan.network.train()
     share = len(scores) / (len(store.tokens) - 1)
     total = Likelihood.of(
