@@ -24,7 +24,7 @@ WORDS = Words("the cat sat 猫")
 def model(monkeypatch):
     """What every MODEL loads as."""
     model = Model(Parts(WORDS, random_model(WORDS.size, eos=-2)))
-    monkeypatch.setattr(cli.using, "load", lambda *args, **options: model)
+    monkeypatch.setattr(cli.calls, "load", lambda *args, **options: model)
     return model
 
 
@@ -67,7 +67,7 @@ def imports(result):
 @pytest.mark.parametrize("command", [["-m", "lmlab"], ["-m", "lmlab", "train"], ["train.py"]], ids=" ".join)
 def test_help_lists_the_choices_and_imports_nothing_heavy(command):
     result = python("-X", "importtime", *command, "--help")
-    assert "typer" in imports(result)
+    assert "click" in imports(result)
     assert not imports(result) & {"torch", "numpy", "hydra", "omegaconf", "lightning", "rich", "sentencepiece"}
     listed = dict(line.split(maxsplit=1) for line in result.stdout.decode().splitlines() if len(line.split()) > 1)
     for group in ("model", "task", "data"):
@@ -217,7 +217,7 @@ def test_a_failure_leaves_no_half_written_file(lmlab, model, error, code):
         (["generate", "m", "a", "--input=b.txt"], "only one"),
         (["generate", "m", "\udcff"], "not UTF-8"),
         (["score", "m", "--input=missing.txt"], "missing.txt: No such file"),
-        (["score", "m"], "nothing to score"),
+        (["score", "m"], "There is no text"),
         (["score", "m", "a", "--column=b"], "--input"),
         (["score", "m", "a b\n\nc d", "--ids"], "Line 2"),
         (["next", "m", "a", "--output=missing/out.txt"], "no folder missing"),
@@ -248,7 +248,7 @@ def test_overrides_arrive_as_typed_with_flags_anywhere(lmlab, monkeypatch, comma
     for place in (0, 2, 4):
         result = lmlab(command, *overrides[:place], "--config-dir", "mine", *overrides[place:])
         assert (result.code, result.out, result.err) == (0, "", "working\n")
-    assert calls == [(overrides, Path("mine"))] * 3
+    assert calls == [(tuple(overrides), Path("mine"))] * 3
 
 
 def test_train_py_prints_the_config_that_lmlab_train_does(lmlab):

@@ -62,6 +62,10 @@ class Input:
 
         return "" if sys.stdin.isatty() else decode_bytes(sys.stdin.buffer.read(), "standard input", self.encoding)
 
+    def require(self) -> None:
+        if self.argument is None and self.file is None and not self.text:
+            raise LmlabError("There is no text: give one, --input FILE or standard input")
+
     def items(self) -> list[str]:
         """The texts that get a result each: the lines of plain text, or the rows of a table."""
         if self.file is None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, get_args
 
-from typer import Option
+from click import Choice, option
 
-from lmlab.api import AUTO, DEFAULT_TOP, Unit, load
-from lmlab.cli.options import BatchSize, Column, Device, Encoding, File, Format, Json, Output, Precision, Source, Text
-from lmlab.cli.streams import DIGITS, Input, cell, from_argument, results
+from lmlab.api import DEFAULT_TOP, Unit
+from lmlab.cli.calls import Call, model_command
+from lmlab.cli.streams import DIGITS, cell, from_argument
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json, to_json_lines
@@ -30,104 +31,63 @@ MEASURES = (
 )
 
 
-def generate(
-    source: Source,
-    prompt: Text = None,
-    max_tokens: Annotated[int, Option(metavar="N", help="The most tokens to add.")] = Settings.max_tokens,
-    temperature: Annotated[float | None, Option(metavar="T", help="Below 1 is more careful; 0 is greedy.")] = None,
-    top_k: Annotated[int | None, Option(metavar="K", help="Sample from the K likeliest tokens.")] = None,
-    top_p: Annotated[float | None, Option(metavar="P", help="Sample from the likeliest that add up to P.")] = None,
-    repetition_penalty: Annotated[
-        float, Option(metavar="R", help="Above 1 discourages tokens already in the text.")
-    ] = Settings.repetition_penalty,
-    beams: Annotated[int | None, Option(metavar="N", help="Search with N beams; do not sample.")] = None,
-    stop: Annotated[list[str] | None, Option(metavar="TEXT", help="End before this text. May be repeated.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Make sampling repeatable.")] = None,
-    file: File = None,
-    encoding: Encoding = None,
-    column: Column = None,
-    format: Format = None,
-    output: Output = None,
-    as_json: Json = False,
-    device: Device = AUTO,
-    precision: Precision = AUTO,
-    batch_size: BatchSize = None,
-) -> None:
+@model_command("generate", "PROMPT")
+@option("--max-tokens", default=Settings.max_tokens, metavar="N", help="The most tokens to add.")
+@option("--temperature", type=float, metavar="T", help="Below 1 is more careful; 0 is greedy.")
+@option("--top-k", type=int, metavar="K", help="Sample from the K likeliest tokens.")
+@option("--top-p", type=float, metavar="P", help="Sample from the likeliest that add up to P.")
+@option("--repetition-penalty", default=Settings.repetition_penalty, metavar="R", help="Above 1 discourages repeats.")
+@option("--beams", type=int, metavar="N", help="Search with N beams; do not sample.")
+@option("--stop", multiple=True, metavar="TEXT", help="End before this text. May be repeated.")
+@option("--seed", type=int, metavar="N", help="Make sampling repeatable.")
+def generate(call: Call, stop: Sequence[str], **options: Any) -> None:
     """Continue a prompt, or each line of the input."""
-    stops = [from_argument(text) for text in stop or ()]
-    settings = asdict(Settings(max_tokens, temperature, top_k, top_p, repetition_penalty, beams, stops, seed))
-    with Input(prompt, file, encoding, column, format) as given, results(output, given, source) as out:
-        prompts = given.prompts()
-        model = load(source, device=device, precision=precision, batch_size=batch_size)
-        if len(prompts) == 1 and not as_json:
-            print(prompts[0], end="", file=out, flush=True)
-            for part in model.stream(prompts[0], **settings):
-                print(part, end="", file=out, flush=True)
-            print(file=out)
-        else:
-            for result in model.generate(prompts, **settings):
-                print(to_json(asdict(result)) if as_json else result.prompt + result.text, file=out)
+    settings = asdict(Settings(stop=list(map(from_argument, stop)), **options))
+    prompts, model = call.given.prompts(), call.load()
+    if len(prompts) == 1 and not call.as_json:
+        parts = model.stream(prompts[0], **settings)
+        for part in chain(prompts, parts, ["\n"]):
+            print(part, end="", file=call.out, flush=True)
+    else:
+        for result in model.generate(prompts, **settings):
+            print(to_json(asdict(result)) if call.as_json else result.prompt + result.text, file=call.out)
 
 
-def next_tokens(
-    source: Source,
-    context: Text = None,
-    top: Annotated[int, Option(metavar="K", help="How many tokens to list.")] = DEFAULT_TOP,
-    file: File = None,
-    encoding: Encoding = None,
-    column: Column = None,
-    format: Format = None,
-    output: Output = None,
-    as_json: Json = False,
-    device: Device = AUTO,
-    precision: Precision = AUTO,
-    batch_size: BatchSize = None,
-) -> None:
+@model_command("next", "CONTEXT")
+@option("--top", default=DEFAULT_TOP, metavar="K", help="How many tokens to list.")
+def next_tokens(call: Call, top: int) -> None:
     """List the likeliest next tokens, with their probabilities."""
-    with Input(context, file, encoding, column, format) as given, results(output, given, source) as out:
-        contexts = given.prompts()
-        model = load(source, device=device, precision=precision, batch_size=batch_size)
-        for text, predictions in zip(contexts, model.next(contexts, top=top), strict=True):
-            for prediction in predictions:
-                row = asdict(prediction) if context is not None else {"context": text, **asdict(prediction)}
-                print(to_json(row) if as_json else "\t".join(map(cell, row.values())), file=out)
+    contexts = call.given.prompts()
+    for text, predictions in zip(contexts, call.load().next(contexts, top=top), strict=True):
+        for prediction in predictions:
+            row = ({"context": text} if call.given.argument is None else {}) | asdict(prediction)
+            print(to_json(row) if call.as_json else "\t".join(map(cell, row.values())), file=call.out)
 
 
-def score(
-    source: Source,
-    text: Text = None,
-    lines: Annotated[bool, Option("--lines", help="Score each line, or row of a table, on its own.")] = False,
-    ids: Annotated[bool, Option("--ids", help="As --lines, where each line starts with an id to pass on.")] = False,
-    tokens: Annotated[bool, Option("--tokens", help="Also give each token's log-probability.")] = False,
-    no_bos: Annotated[bool, Option("--no-bos", help="No start token: the first token is only context.")] = False,
-    no_eos: Annotated[bool, Option("--no-eos", help="Do not score end tokens.")] = False,
-    unit: Annotated[Unit | None, Option(help="What an end token closes. By default as in training.")] = None,
-    file: File = None,
-    encoding: Encoding = None,
-    column: Column = None,
-    format: Format = None,
-    output: Output = None,
-    as_json: Json = False,
-    device: Device = AUTO,
-    precision: Precision = AUTO,
-    batch_size: BatchSize = None,
-) -> None:
+@model_command("score", "TEXT")
+@option("--lines", is_flag=True, help="Score each line, or row of a table, on its own.")
+@option("--ids", is_flag=True, help="As --lines, where each line starts with an id to pass on.")
+@option("--tokens", is_flag=True, help="Also give each token's log-probability.")
+@option("--no-bos", is_flag=True, help="No start token: the first token is only context.")
+@option("--no-eos", is_flag=True, help="Do not score end tokens.")
+@option("--unit", type=Choice(get_args(Unit)), help="What an end token closes. By default as in training.")
+def score(call: Call, lines: bool, ids: bool, tokens: bool, no_bos: bool, no_eos: bool, unit: Unit | None) -> None:
     """Give the log-probability and perplexity of a text."""
-    options = {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
-    with Input(text, file, encoding, column, format) as given, results(output, given, source) as out:
-        if text is None and file is None and not given.text:
-            raise LmlabError("There is nothing to score: give a text, --input FILE or standard input")
-        model = load(source, device=device, precision=precision, batch_size=batch_size)
-        if lines or ids:
-            names, texts = _take_ids(given.items()) if ids else (None, given.items())
-            scores = model.score_columns(texts, unit=unit or "line", **options)
-            out.write(_json_lines(scores, names) if as_json else _plain_lines(scores, names))
-            return
-        if file:
-            total = model.score_file(file, unit=unit, column=column, encoding=encoding, format=format, **options)
-        else:
-            total = model.score(given.text, unit=unit, **options)
-        print(_json_total(total) if as_json else _plain_total(total), file=out)
+    given, options = call.given, {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
+    given.require()
+    model = call.load()
+    if lines or ids:
+        names, texts = _take_ids(given.items()) if ids else (None, given.items())
+        scores = model.score_columns(texts, unit=unit or "line", **options)
+        call.out.write(_json_lines(scores, names) if call.as_json else _plain_lines(scores, names))
+        return
+    if given.file:
+        total = model.score_file(
+            given.file, unit=unit, column=given.column, encoding=given.encoding, format=given.format, **options
+        )
+    else:
+        total = model.score(given.text, unit=unit, **options)
+    print(_json_total(total) if call.as_json else _plain_total(total), file=call.out)
 
 
 def _take_ids(lines: list[str]) -> tuple[list[str], list[str]]:
