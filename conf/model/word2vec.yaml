@@ -15,6 +15,8 @@ model:
   noise_power: 0.75 # noise words are drawn in proportion to count ** noise_power
   min_count: 5 # rarer words get no vector
 
+data: {val: none, test: none} # Vectors are judged on lists of words, so no text is held out.
+
 optim:
   lr: 0.05
 

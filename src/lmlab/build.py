@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 from lmlab.data import Corpus, DataSpec
-from lmlab.data.windows import Lanes, Windows, count_tokens
+from lmlab.data.windows import Lanes, Windows
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Estimator, parse_estimator
 from lmlab.resources import cores
@@ -83,7 +83,7 @@ def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
             raise
         raise LmlabError("The model does not fit in memory. Lower model.width, model.layers or model.context") from None
     if network.head.bias is not None:
-        network.head.prime(torch.from_numpy(count_tokens(corpus.train, corpus.tokenizer.size)))
+        network.head.prime(torch.from_numpy(corpus.train.counts(corpus.tokenizer.size)))
     order = Windows if network.backbone.carried is None else Lanes
     windows = order(corpus.train, architecture.context, spec.batch_size, spec.seed)
     flops = network.flops_per_token()

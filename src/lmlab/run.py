@@ -10,6 +10,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -167,7 +168,8 @@ def _report_metrics(run: Run) -> None:
 
 def _report_sample(run: Run, model: api.Model, corpus: data.Corpus, seed: int) -> None:
     """What the model makes of the first words of the held-out text, if there is any, and the command to try."""
-    opening = corpus.tokenizer.decode((corpus.val or corpus.train).tokens[: 1 + _PROMPT_TOKENS].tolist())
+    tokens = (corpus.val or corpus.train).tokens[1 : 1 + _PROMPT_TOKENS].tolist()
+    opening = corpus.tokenizer.decode(list(takewhile(corpus.tokenizer.specials.eos.__ne__, tokens)))
     prompt = _printable(opening.strip().partition("\n")[0]).strip("\ufffd- ")
     verb = "generate"
     if model.parts.language_model is None:

@@ -4,13 +4,14 @@ import _thread
 import math
 import threading
 import time
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
 
+from lmlab.data import TokenStore
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Job
 from lmlab.models.word2vec import Word2VecSpec
@@ -30,13 +31,19 @@ def corpus(lines=1500, length=8):
     return np.r_[EOS, np.c_[words, np.full(lines, EOS)].ravel(), TOKENIZER.size - 1, EOS].astype(np.uint16)
 
 
+def stored(tokens):
+    store = TokenStore(Path(), tokens.dtype.str, 1, 1, 1, "")
+    vars(store)["tokens"] = tokens
+    return store
+
+
 def spec(**settings):
     usual = {"width": WIDTH, "window": 5, "negatives": 5, "sample": "auto", "noise_power": 0.75, "min_count": 2}
     return Word2VecSpec(kind="word2vec", **usual | settings)
 
 
 def fit(tokens=None, *, seed=0, threads=2, rate=0.05, epochs=3, seconds=None, **settings):
-    rows, store = [], SimpleNamespace(tokens=corpus() if tokens is None else tokens)
+    rows, store = [], stored(corpus() if tokens is None else tokens)
     job = Job(store, TOKENIZER, seed, threads, rate, epochs, seconds, lambda *row: rows.append(row))
     return spec(**settings).fit(job), rows
 
@@ -84,7 +91,7 @@ def test_words_are_kept_and_drawn_as_noise_as_often_as_in_gensim():
     tokens = (4 + generator.geometric(0.2, 100_000).clip(max=40) - 1).astype(np.uint16)
     peer = Word2Vec(vector_size=1, sample=0.01, min_count=5)
     peer.build_vocab([list(map(TOKENIZER.piece, tokens))])
-    sampler = Sampler(spec(sample=0.01, min_count=5), tokens, TOKENIZER, generator)
+    sampler = Sampler(spec(sample=0.01, min_count=5), stored(tokens), TOKENIZER, generator)
     order = [peer.wv.key_to_index[sampler.tokenizer.piece(row)] for row in sampler.rows]
     assert sorted(order) == list(range(len(peer.wv)))
 

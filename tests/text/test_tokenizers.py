@@ -216,11 +216,6 @@ def test_texts_as_arrays_have_the_ids_and_sizes_of_each_alone(tokenizer):
         assert [column.tolist() for column in together] == [column.tolist() for column in apart]
 
 
-def test_a_word_list_in_the_first_stored_format_still_loads(tmp_path):
-    (tmp_path / "lmlab_tokenizer.json").write_text('{"kind": "word", "entries": ["the", "cat"]}')
-    assert load_tokenizer(tmp_path).encode("cat the dog") == [5, 4, 0]
-
-
 def test_loading_imports_nothing_heavy(tmp_path):
     learn("bpe", prose(100)).save(tmp_path)
     script = (

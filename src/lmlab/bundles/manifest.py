@@ -35,6 +35,8 @@ def new_bundle(folder: Path, task: Any, model: Spec, tokenizer: Tokenizer, unit:
         (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         tokenizer.save(draft / TOKENIZER_FOLDER)
         yield draft
+        for file in draft.glob("*.safetensors"):  # The library makes its files private, whatever the umask says.
+            file.chmod((draft / MANIFEST_FILE).stat().st_mode)
 
 
 def find_bundle(source: Path) -> tuple[Path, Manifest]:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from lmlab.bundles.manifest import MANIFEST_FILE, Manifest, damaged, new_bundle
+from lmlab.bundles.manifest import Manifest, damaged, new_bundle
 from lmlab.errors import LmlabError
 from lmlab.hardware import choose_device, choose_precision
 from lmlab.interfaces import Tokenizer
@@ -35,8 +35,6 @@ def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer, unit: 
     with new_bundle(folder, "clm", network.architecture, tokenizer, unit) as draft:
         # A tied table is stored once, under its first name.
         save_file({name: weight.detach() for name, weight in network.named_parameters()}, draft / _WEIGHTS)
-        # safetensors makes its file private, whatever the umask says.
-        (draft / _WEIGHTS).chmod((draft / MANIFEST_FILE).stat().st_mode)
 
 
 def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalModel:

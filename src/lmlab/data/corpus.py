@@ -32,7 +32,7 @@ from lmlab.text.vocabulary import CharTokenizer
 
 log = logging.getLogger("lmlab")
 
-_VERSION = 2  # Raise it with any change that turns the same files and settings into other tokens.
+_VERSION = 3  # Raise it with any change that turns the same files and settings into other tokens.
 _PROGRESS_SECONDS = 10
 
 

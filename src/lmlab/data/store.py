@@ -16,6 +16,8 @@ from lmlab.text.chunks import in_batches
 from lmlab.text.measures import splits_word
 from lmlab.text.parallel import in_parallel
 
+_COUNTED = 1 << 22  # tokens at a time, since counting copies them
+
 
 @dataclass(frozen=True)
 class TokenStore:
@@ -29,6 +31,13 @@ class TokenStore:
     @cached_property
     def tokens(self) -> NDArray[np.unsignedinteger]:
         return np.memmap(self.path, self.dtype, mode="r")
+
+    def counts(self, vocabulary: int) -> NDArray[np.int64]:
+        """How often each id is a target."""
+        counts = np.zeros(vocabulary, np.int64)
+        for start in range(1, len(self.tokens), _COUNTED):
+            counts += np.bincount(self.tokens[start : start + _COUNTED], minlength=vocabulary)
+        return counts
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the tokens: another process maps the file itself."""

@@ -87,7 +87,3 @@ def _shuffled(index: int, count: int, keys: list[int]) -> int:
             left, right = right, left ^ mixed >> 64 - bits
         if (index := left << bits | right) < count:
             return index
-
-
-def count_tokens(store: TokenStore, size: int) -> NDArray[np.int64]:
-    return np.bincount(store.tokens[1:], minlength=size)

@@ -139,6 +139,10 @@ class WordTokenizer(ListTokenizer):
             return SPECIAL_NAMES[token]
         return self._lines[self._starts[line] : self._starts[line + 1] - 1].decode()
 
+    def words(self) -> list[str]:
+        """In the order of their ids, which follow the special tokens'."""
+        return self._lines.decode().split("\n")[:-1]
+
     @cached_property
     def _lexicon(self) -> Lexicon:
         return Lexicon.of(self._lines, len(SPECIAL_NAMES))
@@ -157,8 +161,6 @@ class WordTokenizer(ListTokenizer):
 
     @classmethod
     def load(cls, settings: dict[str, Any], folder: Path) -> Self:
-        if "entries" in settings:  # as release 0.1 wrote them
-            return cls(settings["entries"])
         if zlib.crc32(lines := (folder / WORDS_FILE).read_bytes()) != settings["checksum"]:
             raise ValueError(f"{WORDS_FILE} has changed")
         tokenizer = cls(lines)

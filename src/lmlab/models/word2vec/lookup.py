@@ -10,7 +10,7 @@ from lmlab.interfaces import Tokenizer
 from lmlab.text import count_words
 from lmlab.text.base import SPECIAL_NAMES
 from lmlab.text.segmented import fold, segment
-from lmlab.text.vocabulary import WORDS_FILE, WordTokenizer
+from lmlab.text.vocabulary import WordTokenizer
 
 SPACE_MARK = "\u2581"  # stands for a space in the word2vec formats, where a space ends the word
 _NO_WORD = re.compile(r"</?s>|<unk>|<0x[0-9A-F]{2}>|\s*")
@@ -52,7 +52,7 @@ class _Words(Lookup):
     """Takes a word as written if it can, then in another case, then without its punctuation, then in parts."""
 
     def __init__(self, tokenizer: WordTokenizer) -> None:
-        self.pieces = [""] * len(SPECIAL_NAMES) + tokenizer.files()[WORDS_FILE].decode().split("\n")[:-1]
+        self.pieces = [""] * len(SPECIAL_NAMES) + tokenizer.words()
 
     def parts(self, texts: list[str]) -> Iterator[list[Part]]:
         seen: dict[str, list[Part]] = {}

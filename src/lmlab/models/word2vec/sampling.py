@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from lmlab.data import TokenStore
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Tokenizer
 from lmlab.models.word2vec.lookup import special_ids
@@ -23,16 +24,16 @@ END = -1  # stands among the words for an end token, which no window crosses
 _SPAN = 512  # tokens that are read in their own order
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _SAMPLE = 1e-4
-_BLOCK = 1 << 22  # tokens counted at a time
 _DECK, _DECK_PER_WORD = 1 << 21, 32  # the least length of the noise deck: even the rarest words should be in it
 
 
 class Sampler:
     def __init__(
-        self, spec: Word2VecSpec, tokens: Tokens, tokenizer: Tokenizer, generator: np.random.Generator
+        self, spec: Word2VecSpec, store: TokenStore, tokenizer: Tokenizer, generator: np.random.Generator
     ) -> None:
         self.window = spec.window
-        counts = _count(tokens, tokenizer)
+        counts = store.counts(tokenizer.size)
+        counts[special_ids(tokenizer)] = 0
         kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= spec.min_count)]
         if len(kept) < 2:
             raise LmlabError(
@@ -40,7 +41,7 @@ class Sampler:
                 f"distinct words, and word2vec needs at least 2. Give more text{', or lower it' * (spec.min_count > 1)}"
             )
         self.tokenizer, self.rows = _narrow(tokenizer, kept)
-        self._end = np.array([tokenizer.specials.eos], tokens.dtype)
+        self._end = np.array([tokenizer.specials.eos], store.dtype)
         self._word = np.full(tokenizer.size, END, np.int32)
         self._word[kept] = self.rows
         self._chance = np.zeros(tokenizer.size, np.float32)
@@ -89,14 +90,6 @@ def noise_deck(words: Words, weights: NDArray[np.floating], length: int, generat
     deck = np.repeat(words, np.diff(ends, prepend=0))
     generator.shuffle(deck)
     return deck
-
-
-def _count(tokens: Tokens, tokenizer: Tokenizer) -> NDArray[np.int64]:
-    counts = np.zeros(tokenizer.size, np.int64)
-    for start in range(0, len(tokens), _BLOCK):
-        counts += np.bincount(tokens[start : start + _BLOCK], minlength=tokenizer.size)
-    counts[special_ids(tokenizer)] = 0
-    return counts
 
 
 def _narrow(tokenizer: Tokenizer, kept: NDArray[np.intp]) -> tuple[Tokenizer, Words]:

@@ -57,7 +57,7 @@ class _Hogwild:
         called = time.monotonic()
         self.tokens = np.asarray(job.train.tokens)
         self.generator = np.random.default_rng(job.seed)
-        self.sampler = Sampler(spec, self.tokens, job.tokenizer, self.generator)
+        self.sampler = Sampler(spec, job.train, job.tokenizer, self.generator)
         rows = self.sampler.tokenizer.size
         if (needed := 3 * 4 * rows * spec.width) > free_memory():  # two tables, and a copy to score or save
             raise LmlabError(
