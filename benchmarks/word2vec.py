@@ -59,7 +59,7 @@ def main() -> None:
     parser = harness.arguments(__doc__, "dump")
     parser.add_argument("--methods", nargs="+", choices=SPEEDUPS, default=list(SPEEDUPS))
     args = parser.parse_args()
-    job = ["model=word2vec", "data=wiki", f"data.dump={args.dump}", "data.val=none", "data.test=none"]
+    job = ["model=word2vec", "data=wiki", f"data.dump={args.dump}"]
     corpus = run.prepare(job)
     words = EPOCHS * (len(corpus.train.tokens) - 1 - corpus.train.documents)
 

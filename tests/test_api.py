@@ -5,7 +5,6 @@ from tests.decoding.toys import BYTES, Pieces, Words, random_model
 
 import lmlab
 from lmlab.api import Model
-from lmlab.bundles.loading import Parts
 
 AWKWARD = ["", "The ", "The histor", "two  spaces  ", "line\n", "文", "a 🙂", "<", "</s>", "▁"]
 
@@ -16,7 +15,7 @@ def model(trained_run):
 
 
 def toy(tokenizer):
-    return Model(Parts(tokenizer, random_model(tokenizer.size)))
+    return Model(random_model(tokenizer.size), tokenizer)
 
 
 def test_next_is_the_distribution_that_score_scores():

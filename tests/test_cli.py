@@ -23,7 +23,7 @@ WORDS = Words("the cat sat 猫")
 @pytest.fixture
 def model(monkeypatch):
     """What every MODEL loads as."""
-    model = Model(Parts(WORDS, random_model(WORDS.size, eos=-2)))
+    model = Model(random_model(WORDS.size, eos=-2), WORDS)
     monkeypatch.setattr(cli.calls, "load", lambda *args, **options: model)
     return model
 

@@ -12,4 +12,7 @@ model:
 
 optim:
   lr: ${size.recurrent.lr.${optim.kind}}
+  embedding_scale: 0.7
+  head_scale: 0.7
+  table_decay: 0.35
   warmup: 0.05

@@ -11,6 +11,7 @@ model:
   direct: false # true: the embeddings also feed the head directly
   dropout: 0
 
+optim: {embedding_scale: 3}
 batch_size: ${size.nnlm.batch_size}
 budget:
   default:

@@ -7,6 +7,7 @@ vector_scale: 1 # gains and biases
 momentum: 0.9 # Muon and SGD
 betas: [0.9, 0.95] # AdamW, also where Muon leaves a group to it
 weight_decay: 0.1 # on all but gains and biases
+table_decay: 1 # that of embeddings and head, as a multiple of it
 clip: 1.0 # the greatest gradient norm; null: no limit
 warmup: 0.05 # the share of the budget over which the rate rises
 decay: 0.7 # and, at its end, falls to zero

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from lmlab.bundles.loading import Parts, open_model
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
-from lmlab.interfaces import LanguageModel
+from lmlab.interfaces import LanguageModel, Tokenizer
 
 # The command line reads its defaults from this module, so numpy and torch wait for the verb that needs them.
 if TYPE_CHECKING:
@@ -46,15 +46,17 @@ def load(source: str | Path, *, device: str = AUTO, precision: str = AUTO, batch
     """Open a run folder, a bundle, an ARPA file, or a word2vec or GloVe file."""
     if batch_size is not None:
         _positive("batch-size", batch_size)
-    return Model(open_model(Path(source).expanduser(), device, precision, batch_size), batch_size)
+    return Model(**vars(open_model(Path(source).expanduser(), device, precision, batch_size)), batch_size=batch_size)
 
 
 class Model:
-    def __init__(self, parts: Parts, batch_size: int | None = None) -> None:
-        self.parts = parts
-        self.tokenizer = parts.tokenizer
+    def __init__(
+        self, language_model: LanguageModel | None, tokenizer: Tokenizer, batch_size: int | None = None, **parts: Any
+    ) -> None:
+        self.parts = Parts(tokenizer, language_model, **parts)
+        self.tokenizer = tokenizer
         self.batch_size = batch_size
-        self.unit = parts.unit or parts.tokenizer.unit
+        self.unit = self.parts.unit or tokenizer.unit
 
     @property
     def language_model(self) -> LanguageModel:

@@ -10,7 +10,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -168,8 +168,9 @@ def _report_metrics(run: Run) -> None:
 
 def _report_sample(run: Run, model: api.Model, corpus: data.Corpus, seed: int) -> None:
     """What the model makes of the first words of the held-out text, if there is any, and the command to try."""
-    tokens = (corpus.val or corpus.train).tokens[1 : 1 + _PROMPT_TOKENS].tolist()
-    opening = corpus.tokenizer.decode(list(takewhile(corpus.tokenizer.specials.eos.__ne__, tokens)))
+    eos, tokens = corpus.tokenizer.specials.eos, map(int, (corpus.val or corpus.train).tokens[1:])
+    record = takewhile(eos.__ne__, dropwhile(eos.__eq__, tokens))
+    opening = corpus.tokenizer.decode(list(islice(record, _PROMPT_TOKENS)))
     prompt = _printable(opening.strip().partition("\n")[0]).strip("\ufffd- ")
     verb = "generate"
     if model.parts.language_model is None:

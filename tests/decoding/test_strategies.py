@@ -6,7 +6,6 @@ import torch
 from tests.decoding.toys import EOS, PAD, Pieces, Toy, constant, random_model
 
 from lmlab.api import Model
-from lmlab.bundles.loading import Parts
 from lmlab.decoding.draft import Draft
 from lmlab.decoding.loop import decode
 from lmlab.decoding.prompts import PromptEncoder
@@ -19,7 +18,7 @@ PROMPTS = ["", "a", "cab", "bb", "abcabc", "c"]
 
 
 def texts(model, prompts, tokenizer=ABC, batch_size=None, **settings):
-    return [result.text for result in Model(Parts(tokenizer, model), batch_size).generate(prompts, **settings)]
+    return [result.text for result in Model(model, tokenizer, batch_size).generate(prompts, **settings)]
 
 
 def without_padding(model):

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from tests.decoding.toys import BYTES, Pieces, Words, constant, random_model, reciting
 
 from lmlab.api import Model
-from lmlab.bundles.loading import Parts
 from lmlab.text.subword import SubwordTokenizer
 from lmlab.text.vocabulary import CharTokenizer
 
@@ -14,7 +13,7 @@ repeatable = settings(derandomize=True, deadline=None, database=None)
 
 
 def recite(text, tokenizer=TOKENIZER):
-    return Model(Parts(tokenizer, reciting(tokenizer.encode(text), tokenizer.size)))
+    return Model(reciting(tokenizer.encode(text), tokenizer.size), tokenizer)
 
 
 @repeatable
@@ -29,7 +28,7 @@ def test_streamed_characters_are_whole(text):
 @given(st.lists(st.sampled_from(BYTES[0x61:0x62] + [bytes([b]) for b in "文🙂\ufffd".encode()]), max_size=40))
 def test_any_bytes_stream_as_they_decode(pieces):
     ids = [TOKENIZER.pieces.index(piece) for piece in [*pieces, b"."]]
-    assert "".join(Model(Parts(TOKENIZER, reciting(ids, TOKENIZER.size))).stream()) == TOKENIZER.decode(ids)
+    assert "".join(Model(reciting(ids, TOKENIZER.size), TOKENIZER).stream()) == TOKENIZER.decode(ids)
 
 
 def test_a_character_cut_off_by_the_limit_is_dropped():
@@ -67,7 +66,7 @@ def test_the_work_for_a_token_does_not_grow_with_the_text(piece):
     tokenizer, lengths = Pieces([piece]), []
     decode = tokenizer.decode
     tokenizer.decode = lambda ids: lengths.append(len(ids)) or decode(ids)
-    assert len(Model(Parts(tokenizer, constant([0.0, 0, 1]))).generate(max_tokens=500).text) > 490
+    assert len(Model(constant([0.0, 0, 1]), tokenizer).generate(max_tokens=500).text) > 490
     assert max(lengths) <= 10
 
 
@@ -79,7 +78,7 @@ def test_a_prompt_may_end_in_a_space_or_inside_a_token(prompt, options):
 
 def test_healing_holds_even_where_the_model_would_go_elsewhere():
     tokenizer = Pieces(["<", "<b", "x"])
-    results = Model(Parts(tokenizer, constant([0.5, 0, 0, 0, 0.5]))).generate(["<"] * 50, max_tokens=1, seed=0)
+    results = Model(constant([0.5, 0, 0, 0, 0.5]), tokenizer).generate(["<"] * 50, max_tokens=1, seed=0)
     assert {result.text for result in results} == {"b", "x", ""}
 
 
@@ -101,7 +100,7 @@ def test_a_text_goes_on_from_any_token_of_a_trained_tokenizer(kind):
         tokenizer = CharTokenizer.train([text], None)
     else:
         tokenizer = SubwordTokenizer.train(kind, corpus, 300, 1000, seed=0)
-    model = Model(Parts(tokenizer, reciting(tokenizer.encode(text), tokenizer.size, tokenizer.specials.eos)))
+    model = Model(reciting(tokenizer.encode(text), tokenizer.size, tokenizer.specials.eos), tokenizer)
     for _, end in [(0, 0), *tokenizer.offsets(text)]:
         assert "".join(model.stream(text[:end])) == text[end:]
 
@@ -121,7 +120,7 @@ def test_words_are_parted_by_one_space(prompt, text):
 
 @pytest.mark.parametrize("options", [{"seed": 1, "top_k": 20}, {"beams": 3}])
 def test_streaming_equals_generating(options):
-    model = Model(Parts(TOKENIZER, random_model(TOKENIZER.size, eos=-30)))
+    model = Model(random_model(TOKENIZER.size, eos=-30), TOKENIZER)
     text = model.generate("a cat", max_tokens=20, **options).text
     assert len(text) > 10
     assert "".join(model.stream("a cat", max_tokens=20, **options)) == text

@@ -5,7 +5,6 @@ import pytest
 from tests.decoding.toys import BYTES, EOS, Pieces, Words, constant, random_model
 
 from lmlab.api import Model
-from lmlab.bundles.loading import Parts
 from lmlab.data import DataSpec, prepare
 from lmlab.errors import LmlabError
 from lmlab.evaluation.perplexity import evaluate_store
@@ -15,7 +14,7 @@ WORDS, PIECES = Words("the cat sat"), Pieces([*BYTES, "the", " cat"])
 
 
 def model_for(tokenizer):
-    return Model(Parts(tokenizer, random_model(tokenizer.size)))
+    return Model(random_model(tokenizer.size), tokenizer)
 
 
 def test_a_text_scores_as_the_chain_rule_says():
@@ -29,7 +28,7 @@ def test_a_text_scores_as_the_chain_rule_says():
 
 def test_a_uniform_model_of_bytes_takes_eight_bits_for_each():
     tokenizer = Pieces(BYTES)
-    model = Model(Parts(tokenizer, constant([0.0, 0] + [1] * 256)))
+    model = Model(constant([0.0, 0] + [1] * 256), tokenizer)
     assert model.score("naïve 文\n", eos=False).bits_per_byte == pytest.approx(8)
     assert model.score("naïve").perplexity == math.inf
 

@@ -47,6 +47,7 @@ def by_the_equations(network, tokens):
             hidden = (backbone.hidden.bias + backbone.hidden.weight @ x).tanh()
             outputs.append(torch.cat([hidden, x]) if spec.direct else hidden)
         return torch.stack(outputs) @ network.head.weight.T + network.head.bias
+    inputs = [3 * x for x in inputs]  # Bundles rely on this gain.
     for depth, cell in enumerate(backbone.cells):
         h = c = torch.zeros(spec.width)
         for place, x in enumerate(inputs):
@@ -79,9 +80,10 @@ def test_scores_follow_the_equations_however_a_text_is_cut_and_batched(streaming
         torch.testing.assert_close(torch.from_numpy(score), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("lengths", [(3,), (4, 4), (1, 19, 5)])
+@pytest.mark.parametrize("lengths", [(3,), (4, 4), (1, 19, 5), (70, 3, 33)])
 @torch.no_grad()
-def test_decoding_from_a_state_equals_reading_the_whole_text(streaming, lengths):
+def test_decoding_from_a_state_equals_reading_the_whole_text(streaming, lengths, monkeypatch):
+    monkeypatch.setattr("lmlab.objectives.language_model._CPU_TOKENS", 1)
     model, texts = NeuralLanguageModel(streaming), random_tokens(*lengths)
     logits, state = model.start(texts)
     for step in range(8):

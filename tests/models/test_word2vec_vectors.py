@@ -215,3 +215,14 @@ def test_scores_are_gensims():
 def test_chinese_vectors_get_no_english_scores():
     scores = evaluate_vectors(both(["北京", "大学", "love", "sex"])[0])
     assert all(value == 0 if "coverage" in name else math.isnan(value) for name, value in scores.items())
+
+
+def test_the_spacing_of_punctuation_does_not_change_a_vector():
+    attached, apart, alone = both()[0].embed(["king, queen", "king , queen", ","])
+    assert attached.vector.tolist() == apart.vector.tolist()
+    assert alone.vector.any()
+
+
+def test_tokens_without_a_vector_are_not_written():
+    write_vectors(both(["cat", "dog"], np.array([[0.0, 0], [1, 2]]))[0], file := io.BytesIO(), binary=False)
+    assert file.getvalue() == b"1 2\ndog 1 2\n"

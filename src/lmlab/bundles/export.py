@@ -1,16 +1,17 @@
 """Writing a model in the formats of other programs, and a model that was read from one as a bundle."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from smart_open.compression import compression_wrapper
-
 from lmlab.bundles.loading import Parts, save_estimate
-from lmlab.data.reading import plain_suffix
+from lmlab.data.reading import by_suffix, plain_suffix
 from lmlab.errors import LmlabError
 from lmlab.files import replace_file
+
+log = logging.getLogger("lmlab")
 
 
 def export(model: Parts, path: Path, format: str, pieces: bool) -> None:
@@ -27,6 +28,11 @@ def export(model: Parts, path: Path, format: str, pieces: bool) -> None:
                 raise LmlabError("Only an n-gram model can be written as ARPA. Train one with model=ngram")
             with _create(path) as file:
                 write_arpa(model.estimate, file, pieces)
+            if (kind := model.tokenizer.kind) != "word" or model.unit == "document":
+                log.info(
+                    f"ARPA keeps no tokenizer. For the model's own scores, give {path} a {model.unit} on each line, "
+                    f"with spaces between its tokens as tokenizer={kind} makes them"
+                )
         case "word2vec":
             from lmlab.models.word2vec.formats import write_vectors
 
@@ -47,6 +53,6 @@ def _create(path: Path) -> Iterator[IO[bytes]]:
     with (
         replace_file(path) as draft,
         draft.open("wb") as raw,
-        compression_wrapper(raw, "wb", filename=path.name) as file,
+        by_suffix(raw, "wb", path) as file,
     ):
         yield file

@@ -29,17 +29,23 @@ def unreadable(error: OSError) -> LmlabError:
     return LmlabError(f"{error.filename} can't be read: {error.strerror}. Give a file that you may read")
 
 
+def by_suffix(file: IO[bytes], mode: str, path: Path) -> IO[bytes]:
+    """The file, through the compression that `path` names."""
+    if path.suffix.lower() not in _COMPRESSED:  # Importing smart_open takes a tenth of a second.
+        return file
+    from smart_open.compression import compression_wrapper
+
+    try:
+        return compression_wrapper(file, mode, filename=path.name)
+    except ImportError as error:
+        raise LmlabError(f"{path} needs the package {error.name}. Install it with pip, or use .gz") from None
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
-        with path.open("rb") as file:
-            if path.suffix.lower() not in _COMPRESSED:  # Importing smart_open takes a tenth of a second.
-                yield file
-                return
-            from smart_open.compression import compression_wrapper
-
-            with compression_wrapper(file, "rb", filename=path.name) as plain:
-                yield plain
+        with path.open("rb") as file, by_suffix(file, "rb", path) as plain:
+            yield plain
     except LmlabError:
         raise
     except Exception as error:  # Each decompressor has errors of its own.

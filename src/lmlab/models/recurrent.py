@@ -29,7 +29,8 @@ _CELLS: dict[str, tuple[Any, Any]] = {
     "gru": (nn.GRU, torch.gru),
 }
 # The spread of the first weights: of the table, and of the others over the root of their inputs' number.
-_TABLE, _INPUT, _RECURRENT, _PROJECTION = 0.3, 0.3, 0.8, 0.5
+_TABLE, _INPUT, _RECURRENT, _PROJECTION = 0.1, 0.25, 0.8, 0.5
+_INPUT_GAIN = 3  # on the embeddings, so that one table has the right size both as the input and as a tied head
 
 
 @ARCHITECTURES.register("recurrent")
@@ -60,7 +61,7 @@ class Recurrent(Streaming):
         spec = self.spec
         # Padding comes after a row's tokens, so it can only spoil the final state.
         lengths = None if state is None or layout.slots is None else layout.lengths().cpu()
-        x = self._drop(layout.pad(self.embedding(tokens)), spec.input_dropout)
+        x = self._drop(layout.pad(self.embedding(tokens)) * _INPUT_GAIN, spec.input_dropout)
         layers, after = [x], []
         for index, before in enumerate(self._before(state, layout).chunk(spec.layers, 1)):
             output, last = self._run(self.cells[index], x, before, lengths)

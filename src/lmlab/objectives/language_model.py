@@ -87,11 +87,22 @@ class NeuralLanguageModel:
             return self.network.head(output.hidden), DecoderState(output.state, windows)
 
     def _read(self, windows: list[list[int]]) -> tuple[Tensor, Memory]:
-        """Each window's last hidden state, and the memory of them all."""
+        """Each window's last hidden state, and the memory of them all. A carried state reads them in stretches."""
+        size = max(_STRETCH, self._tokens // len(windows)) if self.carries else self.context
+        hidden, memory = self._read_on([window[:size] for window in windows], self.network.backbone.empty_state())
+        for done in range(size, max(map(len, windows)), size):
+            longer = [row for row, window in enumerate(windows) if len(window) > done]
+            rows = torch.tensor(longer, device=self.device)
+            hidden[rows], moved = self._read_on(
+                [windows[row][done : done + size] for row in longer], memory.select(rows)
+            )
+            memory.overwrite(rows, moved)
+        return hidden, memory
+
+    def _read_on(self, windows: list[list[int]], memory: Memory) -> tuple[Tensor, Memory]:
         lengths = [len(window) for window in windows]
         tokens = torch.tensor([token for window in windows for token in window], device=self.device)
-        backbone = self.network.backbone
-        output = backbone(tokens, Layout.of(lengths, self.device), backbone.empty_state())
+        output = self.network.backbone(tokens, Layout.of(lengths, self.device), memory)
         return output.hidden[[end - 1 for end in accumulate(lengths)]], output.state
 
     def _windows(self, sequence: NDArray[np.integer], scores: NDArray[np.float32]) -> Iterator[_Window]:

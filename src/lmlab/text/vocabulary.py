@@ -104,7 +104,7 @@ class WordTokenizer(ListTokenizer):
         if scan_lines(lines).words[:-1] @ tally.counts > 3 * tally.counts.sum():
             raise LmlabError(
                 "tokenizer=word splits on spaces, and this text has none between its words. "
-                "Choose tokenizer=bpe or tokenizer=char, or put spaces between the words"
+                "Choose tokenizer=segmented, which cuts Chinese into words, or bpe or char"
             )
         counts = Counter(dict(zip(lines.split("\n")[:-1], tally.counts.tolist(), strict=True)))
         del counts["<unk>"]

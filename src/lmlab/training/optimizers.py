@@ -19,10 +19,11 @@ def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> 
             if weight.requires_grad and not isinstance(owners.get(weight), VocabularyHead):
                 owners[weight] = module
     scales = {"matrix": 1.0, "embedding": spec.embedding_scale, "head": spec.head_scale, "vector": spec.vector_scale}
+    decays = {"matrix": 1.0, "embedding": spec.table_decay, "head": spec.table_decay, "vector": 0.0}
     groups: list[dict[str, Any]] = []
     for role, scale in scales.items():
         if weights := [weight for weight, owner in owners.items() if _role(weight, owner) == role]:
-            groups.append({"params": weights, "scale": scale, "weight_decay": spec.weight_decay * (role != "vector")})
+            groups.append({"params": weights, "scale": scale, "weight_decay": spec.weight_decay * decays[role]})
             if role == "matrix" and spec.kind == "muon":
                 groups[-1]["parts"] = [_parts(weight, owners[weight]) for weight in weights]
 

@@ -22,6 +22,7 @@ class OptimSpec(Spec, frozen=True):
     momentum: Fraction
     betas: tuple[Fraction, Fraction]
     weight_decay: NonNegative
+    table_decay: NonNegative
     clip: Positive | None
     warmup: Share
     decay: Share

@@ -57,7 +57,7 @@ class NgramModel:
 
     @cached_property
     def tables(self) -> Tables:
-        return Tables(self._rows)
+        return Tables(self._rows, nested=self.spec.smoothing is not None)
 
     def score(self, sequences: Sequence[Tokens]) -> list[Floats]:
         if not sequences:

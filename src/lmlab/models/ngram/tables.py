@@ -10,6 +10,7 @@ Shapes: B histories, V vocabulary entries.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +62,14 @@ def ngram_rows(ngrams: Ngrams, n: int, threads: int | None = None) -> tuple[Rows
 
 
 class Tables:
-    """No stored n-gram reaches across a sentence boundary, so histories restart there by themselves."""
+    """No stored n-gram reaches across a sentence boundary, so histories restart there by themselves.
 
-    def __init__(self, rows: Sequence[Rows]) -> None:
+    In `nested` tables, as counting gives them, an n-gram is stored only if it is also stored without its first word.
+    That saves searches. Pruned ARPA files don't keep to it.
+    """
+
+    def __init__(self, rows: Sequence[Rows], nested: bool = False) -> None:
+        self.nested = nested
         self.unigrams, *higher = rows
         self.higher = list(map(HashTable, higher))
 
@@ -93,6 +99,9 @@ class Tables:
         for table in self.higher:
             ends = slice(ends.start + 1, ends.stop + 1) if isinstance(ends, slice) else ends + 1
             scores[ends] += rows["backoff"]
+            if self.nested and not isinstance(ends, slice):
+                hopeful = np.flatnonzero(np.diff(ends) == 1)
+                ends, slots = ends.take(hopeful), slots.take(hopeful)
             present, slots, rows = table.find(pack(slots, words[ends]))
             if isinstance(ends, slice) and np.count_nonzero(present) > _MOST * len(present):
                 missed = np.flatnonzero(~present)
@@ -118,12 +127,17 @@ class Tables:
     def distribution(self, contexts: Slots, least_backoff: float) -> Floats:
         """The log-probability (V,) of every word after one history, given as a row of `advance`."""
         scores, words = self.unigrams["logprob"].copy(), np.arange(len(self.unigrams))
+
+        def probe(table: HashTable, context: int, words: Slots, present: NDArray[np.bool_], block: slice) -> None:
+            present[block], _, rows = table.find(pack(np.full_like(words[block], context), words[block]))
+            scores[words[block][present[block]]] = rows["logprob"][present[block]]
+
         below = self.unigrams
         for context, table in zip(contexts, self.higher, strict=True):
             if context != ABSENT:
                 scores += max(below["backoff"][context], least_backoff)
-                for block in blocks(len(words)):
-                    present, _, rows = table.find(pack(np.full_like(words[block], context), words[block]))
-                    np.copyto(scores[block], rows["logprob"], where=present)
+                present = np.zeros(len(words), bool)
+                for_each(partial(probe, table, context, words, present), blocks(len(words)))
+                words = words[present] if self.nested else words
             below = table.rows
         return scores

@@ -68,10 +68,10 @@ def read_vectors(path: Path) -> Word2Vec:
 
 
 def write_vectors(vectors: WordVectors, file: IO[bytes], binary: bool) -> None:
-    """In word2vec's text or binary format, without the special tokens."""
+    """In word2vec's text or binary format, without the special tokens and those that have no vector."""
     ids: dict[str, int] = {}
-    for token, piece in enumerate(vectors.lookup.pieces):
-        ids.setdefault(re.sub(r"\s", _escape, piece, flags=re.ASCII), token)
+    for token in np.flatnonzero(vectors.table.any(1)).tolist():
+        ids.setdefault(re.sub(r"\s", _escape, vectors.lookup.pieces[token], flags=re.ASCII), token)
     ids.pop("", None)
     words, tokens, width = list(ids), list(ids.values()), vectors.table.shape[1]
     file.write(f"{len(words)} {width}\n".encode())

@@ -56,6 +56,7 @@ class _Words(Lookup):
 
     def parts(self, texts: list[str]) -> Iterator[list[Part]]:
         seen: dict[str, list[Part]] = {}
+        marks: set[str] = set()
         for text in texts:
             runs = text.split()
             if 1 < len(runs) <= _LONGEST_PHRASE and (phrase := self._phrase(runs)):
@@ -64,7 +65,10 @@ class _Words(Lookup):
             for run in runs:
                 if run not in seen:
                     seen[run] = self._split(run)
-            yield [part for run in runs for part in seen[run]]
+                    if not _LETTER.search(run):
+                        marks.add(run)
+            # Punctuation counts only where there is nothing else, so that it does not matter how it is spaced.
+            yield [part for run in [run for run in runs if run not in marks] or runs for part in seen[run]]
 
     @cached_property
     def _ids(self) -> dict[str, int]:
