@@ -183,7 +183,7 @@ def test_a_capped_word_list_keeps_the_most_frequent():
 
 
 def test_word_says_what_to_choose_for_text_without_spaces():
-    with pytest.raises(LmlabError, match="tokenizer=(char|segmented)"):
+    with pytest.raises(LmlabError, match="tokenizer=segmented"):
         WordTokenizer.train(["语言模型给句子打分。\n它也能续写。"], None)
     assert WordTokenizer.train(["语言 模型 给 句子 打分 。"], None).size == 4 + 6
 
