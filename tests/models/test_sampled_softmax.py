@@ -43,3 +43,13 @@ def test_the_reported_loss_is_near_the_full_one():
     hidden, targets = torch.randn(100, 4), COUNTS.float().multinomial(100, replacement=True)
     mean = sum(head.loss(hidden, targets).item() for _ in range(100)) / 100
     assert mean == pytest.approx(-head.log_probabilities(hidden, targets).sum().item(), rel=0.01)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_scores_are_the_full_softmaxs_though_a_large_vocabulary_is_taken_in_parts(bias):
+    head = VocabularyHead(nn.Parameter(torch.randn(9000, 4)), bias=bias, samples=20)
+    if bias:
+        head.prime(torch.randint(100, (9000,)))
+    hidden, targets = torch.randn(300, 4), torch.cat([torch.tensor([0, 4095, 4096, 8999]), torch.randint(9000, (296,))])
+    expected = -F.cross_entropy(F.linear(hidden, head.weight, head.bias), targets, reduction="none")
+    torch.testing.assert_close(head.log_probabilities(hidden, targets), expected)

@@ -45,13 +45,22 @@ class VocabularyHead(nn.Module):
     def compile(self, **options: Any) -> None:
         self.softmax = torch.compile(_loss_and_slope, **options)
 
-    def forward(self, hidden: Tensor) -> Tensor:  # (N, D) -> (N, V)
-        return F.linear(hidden, self.weight, self.bias).float()
+    def forward(self, hidden: Tensor, part: slice = slice(None)) -> Tensor:  # (N, D) -> (N, V)
+        return F.linear(hidden, self.weight[part], None if self.bias is None else self.bias[part]).float()
 
     def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:  # (N, D), (N,) -> (N,)
-        return -torch.cat(
-            [F.cross_entropy(self(h), t, reduction="none") for h, t in _chunks(hidden, targets, self.weight)]
-        )
+        return torch.cat([self._log_probabilities(*chunk) for chunk in _chunks(hidden, targets, self.weight)])
+
+    def _log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """On a CPU a large vocabulary is taken in parts too, whose logits stay in the cache."""
+        step = _CPU_LOGITS // _MIN_ROWS if hidden.is_cpu else len(self.weight)
+        totals, wanted = [], torch.zeros(len(targets), device=hidden.device)
+        for first in range(0, len(self.weight), step):
+            logits = self(hidden, slice(first, first + step))
+            totals.append(logits.logsumexp(1))
+            places = (targets - first).clamp(0, logits.shape[1] - 1)
+            wanted = torch.where(targets >= first, logits.gather(1, places[:, None])[:, 0], wanted)
+        return wanted - torch.stack(totals).logsumexp(0)
 
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """The summed cross-entropy, for training."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmlab.resources import cores
 
-BLOCK = 1 << 17  # elements: few enough to stay in the cache, and enough that threads seldom wait for the lock
+BLOCK = 1 << 18  # elements: few enough to stay in the cache, and enough that threads seldom wait for the lock
 _MOST_THREADS = 8  # Each holds a block in memory, and all share one lock between numpy calls.
 
 A = TypeVar("A")
