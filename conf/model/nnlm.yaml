@@ -11,7 +11,7 @@ model:
   direct: false # true: the embeddings also feed the head directly
   dropout: 0
 
-optim: {embedding_scale: 3}
+optim: {embedding_scale: 2, head_scale: 0.08}
 batch_size: ${size.nnlm.batch_size}
 budget:
   default:

@@ -21,4 +21,4 @@ recurrent:
   input_dropout: 0
   weight_drop: 0.03
   lr: {muon: 0.025, adamw: 0.01, sgd: 2}
-nnlm: {width: 256, embedding: 64, order: 3, batch_size: 128, tokens: 2_000_000}
+nnlm: {width: 256, embedding: 128, order: 4, batch_size: 64, tokens: 3_400_000}
