@@ -33,8 +33,8 @@ class _NoRandomWeights(TorchFunctionMode):
 
 def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer, unit: str) -> None:
     with new_bundle(folder, "clm", network.architecture, tokenizer, unit) as draft:
-        # A tied table is stored once, under its first name.
-        save_file({name: weight.detach() for name, weight in network.named_parameters()}, draft / _WEIGHTS)
+        # A tied table is stored once, under its first name. On a GPU, a recurrent layer's weights share their memory.
+        save_file({name: weight.detach().cpu() for name, weight in network.named_parameters()}, draft / _WEIGHTS)
 
 
 def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalModel:
