@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
@@ -22,6 +23,12 @@ def conf_dir() -> Path:
 
 def cache_dir() -> Path:
     return Path(os.environ.get("LMLAB_CACHE") or platformdirs.user_cache_dir("lmlab")).expanduser().absolute()
+
+
+def gensim_dir() -> Path | None:
+    """The package's folder, for the data that it ships: found without the seconds that importing it takes."""
+    package = find_spec("gensim")
+    return Path(package.origin).parent if package and package.origin else None
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Literal
 import torch
 
 from lmlab.errors import LmlabError
-from lmlab.resources import HardwareSpec, cores
+from lmlab.resources import HardwareSpec, cores, describe_cpu
 
 Kernel = Literal["fused", "blocked"]
 
@@ -55,7 +55,7 @@ class Hardware:
     micro_batch: int
 
     def __str__(self) -> str:
-        place = {"cpu": f"CPU, {self.threads} thread{'s' * (self.threads > 1)}", "mps": "Apple GPU"}
+        place = {"cpu": describe_cpu(self.threads), "mps": "Apple GPU"}
         parts = [
             place.get(self.device.type) or torch.cuda.get_device_name(self.device),
             str(self.dtype).removeprefix("torch."),

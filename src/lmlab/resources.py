@@ -30,6 +30,10 @@ def cores() -> int:
     return present
 
 
+def describe_cpu(threads: int) -> str:
+    return f"CPU, {threads} thread{'s' * (threads > 1)}"
+
+
 def free_memory() -> int:
     """The bytes that this process can still take."""
     import psutil

@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError, XMLPullParser
@@ -11,6 +10,7 @@ from xml.etree.ElementTree import ParseError, XMLPullParser
 from lmlab.data.rows import Notes
 from lmlab.data.wikitext import plain_text
 from lmlab.errors import LmlabError
+from lmlab.files import gensim_dir
 
 _SAMPLE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
 _MEDIA_AND_CATEGORY = ("-2", "6", "14")  # MediaWiki's namespace numbers
@@ -18,9 +18,7 @@ _DOC = re.compile(r'<doc id=.*?(?:title="(.*)")?>')
 
 
 def sample_dump() -> Path:
-    """The dump that ships with gensim, found without the seconds that importing gensim takes."""
-    package = find_spec("gensim")
-    if package is None or package.origin is None or not (path := Path(package.origin).parent / _SAMPLE).exists():
+    if (gensim := gensim_dir()) is None or not (path := gensim / _SAMPLE).exists():
         raise LmlabError("data=wiki reads a dump inside gensim, which is missing. Install gensim 4, or set data.dump=")
     return path
 

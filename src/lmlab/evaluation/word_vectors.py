@@ -6,12 +6,11 @@ score means little without its coverage: the share of the items that were asked.
 """
 
 import math
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lmlab.files import gensim_dir
 from lmlab.models.word2vec.vectors import WordVectors, unit
 
 Spellings = dict[str, list[int]]
@@ -68,6 +67,6 @@ def _pairs(name: str) -> list[list[str]]:
 
 
 def _lines(name: str) -> list[str]:
-    gensim = find_spec("gensim")  # To import it takes a second.
-    assert gensim and gensim.origin
-    return (Path(gensim.origin).parent / "test" / "test_data" / name).read_text("utf-8").lower().splitlines()
+    gensim = gensim_dir()
+    assert gensim
+    return (gensim / "test" / "test_data" / name).read_text("utf-8").lower().splitlines()

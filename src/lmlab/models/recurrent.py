@@ -65,7 +65,8 @@ class Recurrent(Streaming):
         layers, after = [x], []
         for index, before in enumerate(self._before(state, layout).chunk(spec.layers, 1)):
             output, last = self._run(self.cells[index], x, before, lengths)
-            x = self._drop(output, spec.dropout) + x if index else self._drop(output, spec.dropout)
+            output = self._drop(output, spec.dropout)
+            x = output + x if index else output
             layers.append(x)
             after.append(last)
         return Output(

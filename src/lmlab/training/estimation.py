@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from lmlab.bundles.loading import save_estimate
 from lmlab.data import Corpus
 from lmlab.models.estimator import Estimator, Job
+from lmlab.resources import describe_cpu
 from lmlab.training.budget import Progress
 from lmlab.training.folder import RunFolder
 
@@ -25,7 +26,7 @@ class Estimation:
 
     @property
     def hardware(self) -> str:
-        return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+        return describe_cpu(self.threads)
 
     def __str__(self) -> str:
         return f"Hardware: {self.hardware}"

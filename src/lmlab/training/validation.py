@@ -54,7 +54,7 @@ class KeepBest(Callback):
 def _validate(plan: Plan, store: TokenStore) -> dict[str, float]:
     """On a fixed sample of windows. Their words and bytes are estimated from the whole split's."""
     model = NeuralLanguageModel(plan.network, plan.hardware.dtype)
-    length = plan.network.architecture.context if plan.network.backbone.carried is None else _CARRIED_WINDOW
+    length = _CARRIED_WINDOW if model.carries else model.context
     windows = spread_windows(store, length, plan.trainer.val_tokens)
     plan.network.eval()
     with torch.compiler.set_stance("force_eager"):  # Compiling again for these few batches would not pay.

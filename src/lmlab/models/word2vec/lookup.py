@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lmlab.interfaces import Tokenizer
-from lmlab.text import count_words
 from lmlab.text.base import SPECIAL_NAMES
+from lmlab.text.measures import splits_word
 from lmlab.text.segmented import fold, segment
 from lmlab.text.vocabulary import WordTokenizer
 
@@ -105,7 +105,7 @@ class _Pieces(Lookup):
 
     def parts(self, texts: list[str]) -> Iterator[list[Part]]:
         unknown = self.tokenizer.specials.unk
-        spaced = [" " * (count_words(text[:1] * 2) == 1) + text for text in map(str.strip, texts)]
+        spaced = [" " * splits_word(text[:1], text[:1]) + text for text in map(str.strip, texts)]
         for text, ids in zip(spaced, self.tokenizer.encode_batch(spaced), strict=True):
             parts = [Part(self.pieces[token].strip(), token) for token in ids]
             if unknown in ids:
