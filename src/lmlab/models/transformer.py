@@ -46,6 +46,12 @@ class TransformerSpec(Architecture, frozen=True):
     kv_heads: int = 0
     head_width: int = 0
     attention_scale: float = 0.0
+    causal: bool = True
+    post_norm: bool = False  # after the embeddings and each half of a block, and so none at the end
+    segments: int = 0  # kinds of segment with an embedding of their own
+    position_offset: int = 0  # unused rows at the start of the table of learned positions
+    attention_dropout: Fraction | None = None  # None: as `dropout`
+    pooler: Literal["tanh", "relu"] | None = None  # the activation of the layer that its classifiers start with
 
     def __post_init__(self) -> None:
         for name in ("heads", "kv_heads", "head_width", "attention_scale"):

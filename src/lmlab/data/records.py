@@ -1,0 +1,66 @@
+"""Labelled examples, as readers give them and objectives take them. One that is only to be predicted has no target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Task = Literal["classify", "similarity", "tag", "qa"]
+TASKS: tuple[Task, ...] = get_args(Task)
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    text: str
+    pair: str | None = None
+    labels: tuple[str, ...] = ()  # exactly one, unless the task allows any number
+
+
+@dataclass(frozen=True, slots=True)
+class Rated:
+    text: str
+    pair: str | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tagged:
+    words: tuple[str, ...]
+    tags: tuple[str, ...] = ()  # one a word, as the file spells them
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    text: str
+    start: int  # in characters of the context
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    question: str
+    context: str
+    answers: tuple[Span, ...] = ()  # any of them is right; none if the context holds no answer
+
+
+Record = Labelled | Rated | Tagged | Question
+
+
+def texts_of(record: Record) -> list[str]:
+    """What a model reads of a record."""
+    match record:
+        case Tagged():
+            return [" ".join(record.words)]
+        case Question():
+            return [record.question, record.context]
+    return [record.text] if record.pair is None else [record.text, record.pair]
+
+
+@dataclass(frozen=True)
+class Examples:
+    name: str  # what was read, for people
+    fingerprint: str  # of every split's records
+    train: Sequence[Record]
+    val: Sequence[Record] | None
+    test: Sequence[Record] | None
+    labels: tuple[str, ...]  # the classes or tags of the training split; none for the other tasks
+    multiple: bool  # whether a text may have any number of the classes
+    columns: dict[str, str]  # the header's name for each role that was read: text, text_pair, label

@@ -1,0 +1,28 @@
+"""Giving a network's matrix products the precision that was chosen for them."""
+
+import torch
+from torch import nn
+
+from lmlab.hardware import Hardware, choose_device, choose_precision
+from lmlab.nn.vocabulary import VocabularyHead
+
+_HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
+
+
+def for_training(network: nn.Module, hardware: Hardware) -> None:
+    """Autocast does it all."""
+
+
+def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
+    """Move a network that will not be trained to its device. Gives the dtype for autocast."""
+    place = choose_device(device)
+    dtype = choose_precision(place, precision)
+    if precision == "auto" and sum(weight.numel() for weight in network.parameters()) < _HALF_PRECISION_FROM:
+        dtype = torch.float32
+    network.to(place)
+    # Cast the matrices once, or autocast would for every token. Embeddings and norms stay in float32.
+    for module in network.modules():
+        if isinstance(module, nn.Linear | VocabularyHead):
+            for name, weight in list(module.named_parameters()):
+                setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
+    return dtype
