@@ -8,8 +8,8 @@ score means little without its coverage: the share of the items that were asked.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lmlab.evaluation.correlation import spearman
 from lmlab.files import gensim_dir
 from lmlab.models.word2vec.vectors import WordVectors, unit
 
@@ -52,14 +52,7 @@ def similarities(vectors: WordVectors, spellings: Spellings, pairs: list[list[st
         return math.nan, 0.0
     *sides, ratings = zip(*asked, strict=True)
     left, right = (unit(vectors.table[[spellings[word][0] for word in side]]) for side in sides)
-    correlation = np.corrcoef(_ranks((left * right).sum(1)), _ranks(np.array(ratings)))[0, 1]
-    return float(correlation), len(asked) / len(pairs)
-
-
-def _ranks(values: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Ties share the mean of their ranks."""
-    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(sizes) - (sizes - 1) / 2)[group]
+    return spearman((left * right).sum(1), ratings), len(asked) / len(pairs)
 
 
 def _pairs(name: str) -> list[list[str]]:

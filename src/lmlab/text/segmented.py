@@ -9,9 +9,9 @@ from functools import cache
 
 from lmlab.text.chunks import at_space
 from lmlab.text.vocabulary import WordTokenizer
+from lmlab.text.words import HAN
 
-_HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_HAN_PHRASE = re.compile(f"[{_HAN}]{{2}}")
+_HAN_PHRASE = re.compile(f"[{HAN}]{{2}}")
 _CLAUSE_END = re.compile(r"(?<=\S)[\s，。、；！？]")
 
 
@@ -72,9 +72,9 @@ def _word(marks: bool) -> re.Pattern[str]:
     """`re` does not count combining marks as letters, and has no class for them. To list them takes a moment."""
     characters = map(chr, [*range(0x20000), *range(0xE0100, 0xE01F0)] if marks else [])
     listed = "".join(character for character in characters if unicodedata.category(character)[0] == "M")
-    mark = rf"(?:(?![\0-\x7f{_HAN}])[{listed}\xad\u200c\u200d])"  # with the soft hyphen and the joiners
-    letter = rf"[^\W{_HAN}]"
+    mark = rf"(?:(?![\0-\x7f{HAN}])[{listed}\xad\u200c\u200d])"  # with the soft hyphen and the joiners
+    letter = rf"[^\W{HAN}]"
     letters = rf"{letter}+(?:{mark}+{letter}*)*"
     possessive = rf"['’][sS](?!{letter}|{mark})"
     joint = rf"(?:(?!{possessive})[-'’]|(?<=\d)[.,](?=\d))"
-    return re.compile(rf"{letters}(?:{joint}{letters})*|[{_HAN}]+|{possessive}|<unk>|[^\s\xad]{mark}*")
+    return re.compile(rf"{letters}(?:{joint}{letters})*|[{HAN}]+|{possessive}|<unk>|[^\s\xad]{mark}*")
