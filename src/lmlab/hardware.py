@@ -17,9 +17,11 @@ Kernel = Literal["fused", "blocked"]
 
 _PRECISIONS = {
     **dict.fromkeys(["float32", "fp32", "32", "32-true"], torch.float32),
+    "int16": torch.float32,  # Only the products of linear layers are taken in integers: see nn/int16.
     **dict.fromkeys(["bfloat16", "bf16", "bf16-mixed"], torch.bfloat16),
     **dict.fromkeys(["float16", "fp16", "16", "16-mixed"], torch.float16),
 }
+_INT16_WIDTH = 256  # A narrower network gains little.
 _BLOCKED_CONTEXT = 1024  # Beyond it the attention weights, which the blocked kernel keeps, take too much memory.
 _CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few enough to stay in the cache
 # Compilation pays for itself in runs longer than this many seconds. Half precision gains most, since there the
@@ -53,12 +55,17 @@ class Hardware:
     compile: bool
     threads: int
     micro_batch: int
+    int16: bool = False
+
+    @property
+    def precision(self) -> str:
+        return "int16" if self.int16 else str(self.dtype).removeprefix("torch.")
 
     def __str__(self) -> str:
         place = {"cpu": describe_cpu(self.threads), "mps": "Apple GPU"}
         parts = [
             place.get(self.device.type) or torch.cuda.get_device_name(self.device),
-            str(self.dtype).removeprefix("torch."),
+            self.precision,
             *([f"{self.attention} attention"] if self.attention else []),
             "compiled" if self.compile else "not compiled",
             f"micro-batch {self.micro_batch}",
@@ -85,6 +92,7 @@ class Hardware:
 def choose(spec: HardwareSpec, work: Workload) -> Hardware:
     device = choose_device(spec.device)
     dtype = choose_precision(device, spec.precision)
+    int16 = uses_int16(device, spec.precision, large=work.width >= _INT16_WIDTH)
     threads = _threads(work) if spec.threads == "auto" else spec.threads
     usual: Kernel = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
     wanted = usual if spec.attention == "auto" else spec.attention
@@ -93,7 +101,7 @@ def choose(spec: HardwareSpec, work: Workload) -> Hardware:
     compiled = bool(attention) and _is_long(work, device, dtype, threads) if spec.compile == "auto" else spec.compile
     fits = _rows_that_fit(work, device, dtype, threads) if spec.micro_batch == "auto" else spec.micro_batch
     passes = -(-work.batch_size // max(1, fits))
-    return Hardware(device, dtype, attention, compiled, threads, -(-work.batch_size // passes))
+    return Hardware(device, dtype, attention, compiled, threads, -(-work.batch_size // passes), int16)
 
 
 def choose_device(name: str) -> torch.device:
@@ -112,10 +120,19 @@ def choose_precision(device: torch.device, name: str | int) -> torch.dtype:
             return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
         return torch.bfloat16 if device.type == "cpu" and _cpu_has_bfloat16() else torch.float32
     if (dtype := _PRECISIONS.get(str(name))) is None:
-        raise LmlabError(f'precision: "{name}" is not known. Choose from auto, float32, bfloat16, float16')
+        raise LmlabError(f'precision: "{name}" is not known. Choose from auto, float32, bfloat16, float16, int16')
     if dtype == torch.float16 and device.type == "cpu":
         raise LmlabError("precision: float16 needs a GPU. On a CPU choose float32 or bfloat16")
+    if name == "int16" and not _can_run_int16(device):
+        raise LmlabError("precision: int16 needs an x86 CPU with AVX2 as the device, and Linux. Choose auto or float32")
     return dtype
+
+
+def uses_int16(device: torch.device, name: str | int, large: bool) -> bool:
+    """For "auto", only without AVX-512, whose floats are as fast."""
+    if name == "auto":
+        return large and _can_run_int16(device) and not torch.cpu.get_capabilities().get("avx512_f")
+    return name == "int16"
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
@@ -132,6 +149,13 @@ def recurrent_precision(device: torch.device) -> AbstractContextManager[object]:
 def _cpu_has_bfloat16() -> bool:
     # The second test honours ONEDNN_MAX_CPU_ISA, but alone it would accept emulation.
     return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _can_run_int16(device: torch.device) -> bool:
+    """The kernels share PyTorch's threads through GNU's interface to OpenMP."""
+    if device.type != "cpu" or platform.system() != "Linux":
+        return False
+    return bool(torch.cpu.get_capabilities().get("avx2")) and hasattr(ctypes.CDLL(None), "GOMP_parallel")
 
 
 def _threads(work: Workload) -> int:

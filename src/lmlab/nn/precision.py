@@ -3,21 +3,24 @@
 import torch
 from torch import nn
 
-from lmlab.hardware import Hardware, choose_device, choose_precision
+from lmlab.hardware import Hardware, choose_device, choose_precision, uses_int16
 from lmlab.nn.vocabulary import VocabularyHead
 
-_HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
+_ROUNDED_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
 
 
 def for_training(network: nn.Module, hardware: Hardware) -> None:
-    """Autocast does it all."""
+    """Autocast does the rest."""
+    if hardware.int16:
+        _to_int16(network)
 
 
 def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
     """Move a network that will not be trained to its device. Gives the dtype for autocast."""
     place = choose_device(device)
     dtype = choose_precision(place, precision)
-    if precision == "auto" and sum(weight.numel() for weight in network.parameters()) < _HALF_PRECISION_FROM:
+    large = sum(weight.numel() for weight in network.parameters()) >= _ROUNDED_FROM
+    if precision == "auto" and not large:
         dtype = torch.float32
     network.to(place)
     # Cast the matrices once, or autocast would for every token. Embeddings and norms stay in float32.
@@ -25,4 +28,12 @@ def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
         if isinstance(module, nn.Linear | VocabularyHead):
             for name, weight in list(module.named_parameters()):
                 setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
+    if uses_int16(place, precision, large):
+        _to_int16(network)
     return dtype
+
+
+def _to_int16(network: nn.Module) -> None:
+    from lmlab.nn.int16.layers import convert  # It loads LLVM, and only where it can run.
+
+    convert(network)

@@ -13,6 +13,7 @@ from lmlab.hardware import Hardware
 from lmlab.models.backbone import Architecture
 from lmlab.models.streaming import Carry
 from lmlab.nn.layout import Layout
+from lmlab.nn.precision import for_training
 
 
 @dataclass
@@ -59,6 +60,7 @@ class CausalModel(nn.Module):
         return self.backbone.flops_per_token() + self.head.flops_per_token()
 
     def accelerate(self, hardware: Hardware) -> None:
+        for_training(self, hardware)
         self.backbone.accelerate(hardware.attention, hardware.compile)
         if hardware.compile:
             self.head.compile(dynamic=False)
