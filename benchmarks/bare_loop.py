@@ -5,11 +5,11 @@ import sys
 import time
 
 import torch
+from lightning.fabric.utilities import move_data_to_device
 
 from benchmarks.harness import Result
 from lmlab import build, config, data
 from lmlab.hardware import autocast
-from lmlab.objectives.causal import CausalBatch
 from lmlab.specs import parse
 from lmlab.training.optimizers import build_optimizer, set_rate
 from lmlab.training.plan import Plan
@@ -24,12 +24,12 @@ def train(overrides: list[str]) -> Result:
 
 def _loop(plan: Plan) -> Result:
     hardware, steps = plan.hardware, plan.budget.steps or 0
-    network = plan.network.to(hardware.device)
+    network = plan.course.network.to(hardware.device)
     optimizer = build_optimizer(plan.optim, network, hardware.dtype)
     start = time.perf_counter()
     network.accelerate(hardware)
     for step in range(steps):
-        batch = CausalBatch(*(torch.from_numpy(part).to(hardware.device) for part in plan.windows.batch(step)))
+        batch = move_data_to_device(plan.course.batch(step), hardware.device)
         set_rate(optimizer, plan.optim.rate((step + 0.5) / steps))
         network.zero_grad()
         for part in batch.split(hardware.micro_batch):
@@ -39,7 +39,7 @@ def _loop(plan: Plan) -> Result:
         torch.nn.utils.clip_grad_norm_(network.parameters(), plan.optim.clip or torch.inf)
         optimizer.step()
     loss.item()
-    speed = steps * plan.windows.batch_tokens / (time.perf_counter() - start)
+    speed = steps * plan.course.batch_tokens / (time.perf_counter() - start)
     return {"train/tokens_per_second": speed, "flops_per_token": network.flops_per_token()}
 
 

@@ -4,6 +4,7 @@ defaults:
   - size: tiny
   - optim: muon
   - trainer: auto
+  - adapter: none
   - logger: local
   - data: wiki
   - model: gpt
@@ -21,7 +22,9 @@ budget:
   tokens: null
   seconds: null
   flops: null
-  default:
+  default: # the least of tokens, flops and max_epochs, but no less than min_epochs and min_steps
     tokens: ${size.tokens}
+    flops: null
+    min_epochs: 0
     max_epochs: 4
     min_steps: 50

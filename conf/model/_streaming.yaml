@@ -1,7 +1,6 @@
 # @package _global_
 # What the networks with a state of fixed size share.
 defaults:
-  - /task: clm
   - /tokenizer: bpe
   - _self_
 

@@ -1,6 +1,6 @@
 # @package _global_
 # The tuned GPT: Qwen3's architecture, trained with Muon
-defaults: [_decoder, _self_]
+defaults: [_transformer, _self_, /task: clm]
 
 model:
   positions: rope

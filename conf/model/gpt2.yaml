@@ -1,8 +1,9 @@
 # @package _global_
 # GPT-2 as published, trained with AdamW
 defaults:
-  - _decoder
+  - _transformer
   - _self_
+  - /task: clm
   - override /optim: adamw
 
 model:

@@ -1,6 +1,6 @@
 # @package _global_
 # Long short-term memory, with truncated backpropagation
-defaults: [_streaming, _self_]
+defaults: [_streaming, _self_, /task: clm]
 
 model:
   kind: recurrent

@@ -1,9 +1,9 @@
 # @package _global_
 # Counts of n-grams, by default with Kneser-Ney smoothing
 defaults:
-  - /task: clm
   - /tokenizer: bpe
   - _self_
+  - /task: clm
 
 model:
   kind: ngram

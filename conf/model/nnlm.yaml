@@ -1,6 +1,6 @@
 # @package _global_
 # Bengio's feed-forward network over the last few tokens
-defaults: [_streaming, _self_]
+defaults: [_streaming, _self_, /task: clm]
 
 model:
   kind: nnlm

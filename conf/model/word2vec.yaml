@@ -1,9 +1,9 @@
 # @package _global_
 # Word vectors by skip-gram or CBOW, with negative sampling
 defaults:
-  - /task: embed
   - /tokenizer: segmented
   - _self_
+  - /task: embed
 
 model:
   kind: word2vec
@@ -14,8 +14,6 @@ model:
   sample: auto # words above this share of the corpus are thinned out; 0: none; auto: 1e-4, or 1 / words if that is more
   noise_power: 0.75 # noise words are drawn in proportion to count ** noise_power
   min_count: 5 # rarer words get no vector
-
-data: {val: none, test: none} # Vectors are judged on lists of words, so no text is held out.
 
 optim:
   lr: 0.05

@@ -7,4 +7,5 @@ threads: auto
 micro_batch: auto # sequences in one forward pass; a larger batch is accumulated
 validations: ${size.validations} # how many times to validate, evenly over the budget
 val_tokens: ${size.val_tokens} # and on how many tokens; the final figures use all
+patience: null # stop after so many validations in a row that fall short of the best; null: never
 checkpoint_seconds: 600

@@ -7,18 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 from lmlab.data import Corpus, DataSpec
-from lmlab.data.windows import Lanes, Windows
+from lmlab.data.records import TASKS, Task
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Estimator, parse_estimator
 from lmlab.resources import cores
-from lmlab.specs import Count, Spec
+from lmlab.specs import Count, Spec, parse
 from lmlab.text import TokenizerSpec
 from lmlab.training.budget import BudgetSpec
 from lmlab.training.estimation import Estimation
-from lmlab.training.settings import OptimSpec, TrainerSpec
+from lmlab.training.settings import LANGUAGE_METRICS, AdapterSpec, HeadSettings, OptimSpec, TrainerSpec
 
 if TYPE_CHECKING:  # torch is imported only for a network.
     from lmlab.training.plan import Plan
+    from lmlab.training.start import Assignment
+
+_AUTO = {"lr": 1.0, "embedding_scale": 1.0, "head_scale": 1.0}  # the keys under optim that may be auto
 
 
 class LoggerSpec(Spec, frozen=True):
@@ -29,12 +32,12 @@ class RunSpec(Spec, frozen=True):
     """The whole of conf/config.yaml."""
 
     model: dict[str, Any]  # Its kind says which spec reads it.
-    task: Literal["clm", "embed"]
-    monitor: Literal["loss", "perplexity", "word_perplexity", "bits_per_byte"]
+    task: Literal["clm", "embed", "classify", "similarity", "tag", "qa"]
+    monitor: str
     size: dict[str, Any]  # Only a source of defaults for the other keys.
     data: DataSpec
-    tokenizer: TokenizerSpec
-    optim: OptimSpec
+    optim: dict[str, Any]  # Some values may wait for the network.
+    adapter: AdapterSpec
     budget: BudgetSpec
     trainer: TrainerSpec
     logger: LoggerSpec
@@ -42,61 +45,101 @@ class RunSpec(Spec, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     run_dir: str | None
     resume: str | None
+    tokenizer: TokenizerSpec | None = None  # A pretrained model brings its own.
+    head: HeadSettings | None = None
 
     def __post_init__(self) -> None:
-        if not (estimator := self.estimator):
+        monitors = self._check_labelled(self.labelled) if self.labelled else self._check_unlabelled()
+        if self.monitor not in monitors:
+            raise LmlabError(f'monitor: task={self.task} has no "{self.monitor}". Choose from {", ".join(monitors)}')
+        if not self.estimator:
             from lmlab import hardware
+
+            hardware.choose_precision(hardware.choose_device(self.trainer.device), self.trainer.precision)
+
+    def _check_labelled(self, task: Task) -> tuple[str, ...]:
+        from lmlab.evaluation.tasks import METRICS
+        from lmlab.training.start import parse_start
+
+        parse_start(self.model)
+        if self.optimizer(_AUTO).kind != "adamw" and self.optim["lr"] == "auto":
+            raise LmlabError(f"With task={task}, only optim=adamw can choose its own rate. Set optim.lr")
+        if self.model["kind"] == "pretrained" and self.tokenizer:
+            raise LmlabError("model=pretrained reads with the tokenizer that it was trained with. Leave tokenizer out")
+        return METRICS[task]
+
+    def _check_unlabelled(self) -> tuple[str, ...]:
+        if self.model.get("kind") == "pretrained":
+            raise LmlabError(f"model=pretrained can't be trained with task={self.task}. Choose from {', '.join(TASKS)}")
+        if not (estimator := self.estimator):
             from lmlab.models.networks import parse_architecture
 
             parse_architecture(self.model)
-            hardware.choose_precision(hardware.choose_device(self.trainer.device), self.trainer.precision)
         if self.task != (task := estimator.task if estimator else "clm"):
             raise LmlabError(f"This model can't be trained with task={self.task}. Leave it out, or set task={task}")
+        if self.adapter.kind != "none":
+            raise LmlabError(f"adapter={self.adapter.kind} is for model=pretrained. Leave it out")
+        self.optimizer({})
+        return LANGUAGE_METRICS
+
+    @property
+    def labelled(self) -> Task | None:
+        """The task, if it is one on labelled data."""
+        return next((task for task in TASKS if task == self.task), None)
 
     @property
     def estimator(self) -> Estimator | None:
-        return parse_estimator(self.model)
+        return None if self.labelled else parse_estimator(self.model)
+
+    def optimizer(self, usual: dict[str, float]) -> OptimSpec:
+        chosen = {key: value for key, value in usual.items() if self.optim.get(key) == "auto"}
+        return parse(OptimSpec, self.optim | chosen, "optim")
 
 
 def build_estimation(spec: RunSpec, corpus: Corpus) -> Estimation:
     assert spec.estimator
     threads = cores() if spec.trainer.threads == "auto" else spec.trainer.threads
     epochs = spec.budget.passes(len(corpus.train.tokens) - 1)
-    return Estimation(spec.estimator, corpus, spec.seed, threads, spec.optim.lr, epochs, spec.budget.seconds)
+    return Estimation(spec.estimator, corpus, spec.seed, threads, spec.optimizer({}).lr, epochs, spec.budget.seconds)
 
 
-def build_plan(spec: RunSpec, corpus: Corpus) -> Plan:
+def build_plan(spec: RunSpec, material: Corpus | Assignment) -> Plan:
     import torch
 
     from lmlab import hardware
     from lmlab.models.networks import parse_architecture
-    from lmlab.objectives.causal import CausalModel
-    from lmlab.training.plan import Plan
+    from lmlab.training.finetuning import FineTuning
+    from lmlab.training.plan import Course, Plan
+    from lmlab.training.pretraining import Pretraining
 
-    architecture = parse_architecture(spec.model)
     try:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(spec.seed)
-            network = CausalModel(architecture, corpus.tokenizer.size)
+            if isinstance(material, Corpus):
+                course: Course = Pretraining(parse_architecture(spec.model), material, spec.batch_size, spec.seed)
+            else:
+                assert spec.labelled and spec.head
+                course = FineTuning(material, spec.labelled, spec.head, spec.adapter, spec.batch_size, spec.seed)
     except RuntimeError as error:
         if "allocate" not in str(error):
             raise
         raise LmlabError("The model does not fit in memory. Lower model.width, model.layers or model.context") from None
-    if network.head.bias is not None:
-        network.head.prime(torch.from_numpy(corpus.train.counts(corpus.tokenizer.size)))
-    order = Windows if network.backbone.carried is None else Lanes
-    windows = order(corpus.train, architecture.context, spec.batch_size, spec.seed)
+    network = course.network
     flops = network.flops_per_token()
-    budget = spec.budget.resolve(windows.batch_tokens, windows.epoch_tokens, flops)
+    budget = spec.budget.resolve(course.batch_tokens, course.epoch_tokens, flops)
     work = hardware.Workload(
-        width=architecture.width,
-        context=windows.length,
-        batch_size=spec.batch_size,
-        parameters=network.count_parameters(),
+        width=network.architecture.width,
+        context=course.length,
+        batch_size=course.batch_size,
+        parameters=course.parameters,
         activations=network.backbone.activations_per_token(),
         kernels=network.backbone.kernels,
-        flops=budget.steps and budget.steps * windows.batch_tokens * flops,
+        flops=budget.steps and budget.steps * course.batch_tokens * flops,
         seconds=budget.seconds,
     )
-    chosen = hardware.choose(spec.trainer, work)
-    return Plan(network, corpus, windows, spec.optim, budget, spec.trainer, chosen, spec.monitor)
+    trainer = spec.trainer
+    if spec.labelled and trainer.compile == "auto":  # With a new shape in every step, it has not been seen to pay.
+        trainer = msgspec.structs.replace(trainer, compile=False)
+    return Plan(
+        course, spec.optimizer(course.usual_rates), budget, trainer, hardware.choose(trainer, work), spec.monitor
+    )

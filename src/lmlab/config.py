@@ -22,7 +22,9 @@ Values = dict[str, Any]
 
 _CONF = conf_dir()
 # Their values are names, whatever they look like: Hydra would read 007 as 7, and a,b as a sweep.
-_NAMES = re.compile(r"run_dir|resume|tokenizer\.(source|vocab)|data\.(train|val|test|dump|name|config|revision)")
+_NAMES = re.compile(
+    r"run_dir|resume|model\.source|tokenizer\.(source|vocab)|data\.(train|val|test|dump|name|config|revision)"
+)
 
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:

@@ -51,8 +51,8 @@ def check_settings(folder: RunFolder, values: Values) -> None:
     if folder.config.is_file():
         stored = _read(folder)
         defining = {key: value for key, value in values.items() if key not in _FREE}
-        # These two decide which model is kept.
-        defining["trainer"] = {key: values["trainer"][key] for key in ("validations", "val_tokens")}
+        # These decide which model is kept.
+        defining["trainer"] = {key: values["trainer"][key] for key in ("validations", "val_tokens", "patience")}
         for key, value in defining.items():
             for name, old, new in _differences(key, stored.get(key), value):
                 raise LmlabError(f"{folder.path} holds a run with {name}={old}, not {new}. Choose another run_dir")
@@ -62,7 +62,9 @@ def check_settings(folder: RunFolder, values: Values) -> None:
 
 def check_data(folder: RunFolder, fingerprint: str) -> None:
     if folder.config.is_file() and _read(folder)["fingerprint"] != fingerprint:
-        raise LmlabError(f"{folder.path} holds a run on other data or with another tokenizer. Choose another run_dir")
+        raise LmlabError(
+            f"{folder.path} holds a run on other data, or with another tokenizer or source. Choose another run_dir"
+        )
 
 
 def _read(folder: RunFolder) -> Values:

@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import load_file
 
 import lmlab
-from lmlab.training.module import CausalModule
+from lmlab.training.module import TrainingModule
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -51,10 +51,10 @@ def test_decoding_and_scores_agree_with_the_cpu(train, model):
 def test_a_run_resumes_on_the_gpu(train, model, precision, monkeypatch):
     job = [f"trainer.precision={precision}", "model.dropout=0.1", "trainer.checkpoint_seconds=1e-9", "budget.steps=12"]
     job.append(model)
-    unbroken, step = train("unbroken", *job), CausalModule.training_step
+    unbroken, step = train("unbroken", *job), TrainingModule.training_step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            CausalModule, "training_step", lambda self, batch: 1 / (self.progress.steps - 7) and step(self, batch)
+            TrainingModule, "training_step", lambda self, batch: 1 / (self.progress.steps - 7) and step(self, batch)
         )
         train("broken", *job)
     weights = [load_file(run.path / "model" / "weights.safetensors") for run in (unbroken, train("broken", *job))]

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.training.module import CausalModule
+from lmlab.training.module import TrainingModule
 
 
 def weights(run):
@@ -38,14 +38,14 @@ def signal_at(monkeypatch):
     """Have this process sent a signal in the middle of one step."""
 
     def arrange(step, number):
-        original = CausalModule.training_step
+        original = TrainingModule.training_step
 
         def interrupted(self, batch):
             if self.progress.steps + 1 == step:
                 signal.raise_signal(number)
             return original(self, batch)
 
-        monkeypatch.setattr(CausalModule, "training_step", interrupted)
+        monkeypatch.setattr(TrainingModule, "training_step", interrupted)
 
     return arrange
 

@@ -5,17 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from lmlab.bundles.manifest import Manifest, damaged, find_bundle, new_bundle
+from lmlab.bundles.manifest import damaged, find_bundle, new_bundle
 from lmlab.errors import LmlabError
 from lmlab.files import TOKENIZER_FOLDER
 from lmlab.interfaces import LanguageModel, Tokenizer
 from lmlab.models.estimator import Estimate, parse_estimator
 
 if TYPE_CHECKING:
+    import torch
+
+    from lmlab.bundles.stored import Stored
     from lmlab.models.word2vec.vectors import WordVectors
+    from lmlab.objectives.causal import CausalModel
+    from lmlab.objectives.outcomes import Predictor
+    from lmlab.objectives.task_model import BareModel
 
 _ARPA = re.compile(rb"\\data\\\s")
 _HEAD = 1 << 16  # bytes in which an ARPA file's comments must end
@@ -30,22 +37,34 @@ class Parts:
     vectors: Callable[[], WordVectors] | None = None
     estimate: Estimate | None = None
     unit: str | None = None  # what an end token closed in training
+    predictor: Predictor | None = None
+    network: CausalModel | BareModel | None = None  # on its device
+    dtype: torch.dtype | None = None  # for the network's autocast
+    stored: Callable[[], Stored] | None = None  # reads the network anew, as it was saved
 
 
-def open_model(source: Path, device: str, precision: str, batch_size: int | None) -> Parts:
-    if source.is_file():
-        return _parts(_read_file(source), None)
-    folder, manifest = find_bundle(source)
-    from lmlab.text import load_tokenizer
+def open_model(source: str | Path, device: str, precision: str, batch_size: int | None) -> Parts:
+    found = locate(str(source), "model")
+    return found if isinstance(found, Parts) else _open_network(str(source), found, device, precision, batch_size)
 
-    tokenizer = load_tokenizer(folder / TOKENIZER_FOLDER)
+
+def locate(source: str, key: str) -> Parts | Callable[[], Stored]:
+    """An estimate, opened, or the way to read a network. The user knows `source` as `key`."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return _parts(_read_file(path), None)
+    folder, manifest = find_bundle(path)
     try:
         estimator = parse_estimator(manifest.architecture)
     except LmlabError as error:
         raise damaged(folder, error) from None
     if estimator:
-        return _parts(estimator.open(folder, tokenizer), manifest.unit)
-    return _open_network(folder, manifest, tokenizer, device, precision, batch_size)
+        from lmlab.text import load_tokenizer
+
+        return _parts(estimator.open(folder, load_tokenizer(folder / TOKENIZER_FOLDER)), manifest.unit)
+    from lmlab.bundles.neural import read_bundle
+
+    return partial(read_bundle, folder.absolute())
 
 
 def save_estimate(folder: Path, estimate: Estimate, unit: str) -> None:
@@ -74,15 +93,31 @@ def _read_file(path: Path) -> Estimate:
 
 
 def _open_network(
-    folder: Path, manifest: Manifest, tokenizer: Tokenizer, device: str, precision: str, batch_size: int | None
+    source: str, read: Callable[[], Stored], device: str, precision: str, batch_size: int | None
 ) -> Parts:
-    from lmlab.bundles.neural import load_language_model
+    from lmlab.bundles.neural import assemble
+    from lmlab.nn.precision import for_use
+    from lmlab.objectives.causal import CausalModel
+    from lmlab.objectives.language_model import NeuralLanguageModel
+    from lmlab.objectives.predictor import NeuralPredictor
+    from lmlab.objectives.task_model import TaskModel
 
-    model = load_language_model(folder, manifest, tokenizer.size, device, precision, batch_size)
+    stored = read()
+    network, tokenizer = assemble(stored, source), stored.tokenizer
+    dtype = for_use(network, device, precision)
 
     def vectors() -> WordVectors:
         from lmlab.models.word2vec.vectors import WordVectors
 
-        return WordVectors(model.network.backbone.embedding.weight.numpy(force=True), tokenizer)
+        return WordVectors(network.backbone.embedding.weight[: tokenizer.size].numpy(force=True), tokenizer)
 
-    return Parts(tokenizer, model, vectors, unit=manifest.unit)
+    return Parts(
+        tokenizer,
+        language_model=NeuralLanguageModel(network, dtype, batch_size) if isinstance(network, CausalModel) else None,
+        predictor=NeuralPredictor(network, tokenizer, dtype, batch_size) if isinstance(network, TaskModel) else None,
+        vectors=vectors,
+        unit=stored.unit,
+        network=network,
+        dtype=dtype,
+        stored=read,
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -18,9 +18,12 @@ MANIFEST_FILE = "model.json"
 
 class Manifest(Spec, frozen=True):
     format: int
-    task: Literal["clm", "embed"]
+    task: str
     unit: str  # what an end token closed in training
     architecture: dict[str, Any]
+    head: dict[str, Any] | None = None  # that of a task on labelled data
+    family: str | None = None  # Hugging Face's model_type, if it descends from such a model
+    parent: str | None = None  # the model that training started from, as it was named
 
 
 class _Version(msgspec.Struct):
@@ -28,9 +31,18 @@ class _Version(msgspec.Struct):
 
 
 @contextmanager
-def new_bundle(folder: Path, task: Any, model: Spec, tokenizer: Tokenizer, unit: str) -> Iterator[Path]:
+def new_bundle(
+    folder: Path,
+    task: str,
+    model: Spec,
+    tokenizer: Tokenizer,
+    unit: str,
+    head: Spec | None = None,
+    family: str | None = None,
+    parent: str | None = None,
+) -> Iterator[Path]:
     """Give a folder for the model's own files, which becomes the bundle if the block ends well."""
-    manifest = Manifest(FORMAT, task, unit, msgspec.to_builtins(model))
+    manifest = Manifest(FORMAT, task, unit, msgspec.to_builtins(model), msgspec.to_builtins(head), family, parent)
     with publish(folder) as draft:
         (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         tokenizer.save(draft / TOKENIZER_FOLDER)
@@ -50,7 +62,7 @@ def find_bundle(source: Path) -> tuple[Path, Manifest]:
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise LmlabError(f"{file} is damaged ({error}). Copy the model again") from None
     cause = "holds no saved model" if source.exists() else "does not exist"
-    raise LmlabError(f"{source} {cause}. Give a run folder, a bundle, an ARPA file or a file of word vectors")
+    raise LmlabError(f"{source} {cause}. Give a run folder, a bundle, a Hugging Face model, or an ARPA or vector file")
 
 
 def damaged(folder: Path, cause: Exception) -> LmlabError:

@@ -1,28 +1,29 @@
-"""Saving and loading the bundle of a neural model."""
+"""Saving and loading the bundle of a neural model, and building a network around stored weights."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from lmlab.bundles.manifest import Manifest, damaged, new_bundle
+from lmlab.bundles.manifest import damaged, find_bundle, new_bundle
+from lmlab.bundles.stored import TABLE, Stored
 from lmlab.errors import LmlabError
-from lmlab.hardware import choose_device, choose_precision
-from lmlab.interfaces import Tokenizer
+from lmlab.files import TOKENIZER_FOLDER
 from lmlab.models.networks import parse_architecture
-from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.objectives.causal import CausalModel
-from lmlab.objectives.language_model import NeuralLanguageModel
+from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.task_model import BareModel, TaskModel
+from lmlab.specs import parse
+from lmlab.text import load_tokenizer
 
 _WEIGHTS = "weights.safetensors"
-_HALF_PRECISION_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
 
 
-class _NoRandomWeights(TorchFunctionMode):
+class NoRandomWeights(TorchFunctionMode):
     """Skips draws that loading would replace. The meta device would too, but importing its kernels takes a second."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -31,40 +32,49 @@ class _NoRandomWeights(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def save_bundle(folder: Path, network: CausalModel, tokenizer: Tokenizer, unit: str) -> None:
-    with new_bundle(folder, "clm", network.architecture, tokenizer, unit) as draft:
-        # A tied table is stored once, under its first name. On a GPU, a recurrent layer's weights share their memory.
-        save_file({name: weight.detach().cpu() for name, weight in network.named_parameters()}, draft / _WEIGHTS)
+def write_bundle(folder: Path, stored: Stored) -> None:
+    assert stored.task is not None
+    facts = (stored.unit, stored.head, stored.family, stored.parent)
+    with new_bundle(folder, stored.task, stored.architecture, stored.tokenizer, *facts) as draft:
+        # On a GPU, a recurrent layer's weights share their memory.
+        weights = {name: weight.detach().cpu().contiguous() for name, weight in stored.weights.items()}
+        save_file(weights, draft / _WEIGHTS)
 
 
-def load_network(folder: Path, manifest: Manifest, vocabulary: int) -> CausalModel:
+def read_bundle(source: Path) -> Stored:
+    folder, manifest = find_bundle(source)
+    tokenizer = load_tokenizer(folder / TOKENIZER_FOLDER)
     try:
         architecture = parse_architecture(manifest.architecture)
+        head = None if manifest.head is None else parse(HeadSpec, manifest.head, "head")
+        if manifest.task != (head.task if head else "clm"):
+            raise LmlabError(f"its head is not that of task={manifest.task}")
         weights = load_file(folder / _WEIGHTS)
     except (LmlabError, OSError, SafetensorError) as error:
         raise damaged(folder, error) from None
-    with _NoRandomWeights():
-        network = CausalModel(architecture, vocabulary)
-    expected = dict(network.named_parameters())
-    for name in sorted(expected.keys() | weights.keys()):
-        if name not in expected or name not in weights or expected[name].shape != weights[name].shape:
-            raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({name}). Copy it again")
-        expected[name].data = weights[name].float()
+    rows = len(weights.get(TABLE, ()))
+    if rows < tokenizer.size or (rows > tokenizer.size and tokenizer.kind != "pretrained"):
+        raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({TABLE}). Copy it again")
+    return Stored(
+        architecture, tokenizer, weights, manifest.task, head, manifest.unit, manifest.family, manifest.parent
+    )
+
+
+def assemble(stored: Stored, source: object = "the model") -> CausalModel | BareModel:
+    """The network, in float32 on the CPU. It shares the memory of weights that are so already."""
+    with NoRandomWeights():
+        if stored.head:
+            network: CausalModel | BareModel = TaskModel(stored.architecture, stored.vocabulary, stored.head)
+        else:
+            network = (CausalModel if stored.task else BareModel)(stored.architecture, stored.vocabulary)
+    load_weights(network, stored.weights if stored.task else stored.part("backbone."), source)
     return network.eval()
 
 
-def load_language_model(
-    folder: Path, manifest: Manifest, vocabulary: int, device: str, precision: str, batch_size: int | None
-) -> NeuralLanguageModel:
-    place = choose_device(device)
-    dtype = choose_precision(place, precision)
-    network = load_network(folder, manifest, vocabulary)
-    if precision == "auto" and network.count_parameters() < _HALF_PRECISION_FROM:
-        dtype = torch.float32
-    network.to(place)
-    # Cast the matrices once, or autocast would for every token. Embeddings and norms stay in float32.
-    for module in network.modules():
-        if isinstance(module, nn.Linear | VocabularyHead):
-            for name, weight in list(module.named_parameters()):
-                setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
-    return NeuralLanguageModel(network, dtype, batch_size)
+def load_weights(module: nn.Module, weights: Mapping[str, Tensor], source: object, prefix: str = "") -> None:
+    """A missing or leftover weight is an error."""
+    expected = dict(module.named_parameters(prefix))
+    for name in sorted(expected.keys() | weights.keys()):
+        if name not in expected or name not in weights or expected[name].shape != weights[name].shape:
+            raise LmlabError(f"The weights in {source} do not fit its model and tokenizer ({name}). Copy it again")
+        expected[name].data = weights[name].float()

@@ -8,6 +8,8 @@ from lmlab.interfaces import Tokenizer
 from lmlab.models.backbone import Architecture
 from lmlab.objectives.head import HeadSpec
 
+TABLE = "backbone.embedding.weight"
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -20,7 +22,11 @@ class Stored:
     head: HeadSpec | None = None
     unit: str = "document"  # what an end token closed in training
     family: str | None = None  # Hugging Face's model_type, if it descends from such a model
+    parent: str | None = None  # the model that its training started from
 
     @property
     def vocabulary(self) -> int:
-        return len(self.weights["backbone.embedding.weight"])
+        return len(self.weights[TABLE])
+
+    def part(self, prefix: str) -> dict[str, Tensor]:
+        return {name: weight for name, weight in self.weights.items() if name.startswith(prefix)}

@@ -1,4 +1,4 @@
-"""The order of pre-training data: dense windows cut from the token stream.
+"""The order of training data: dense windows cut from the token stream, or labelled examples.
 
 Batch k is a pure function of the tokens, the seed and k. So a run resumes by counting, and any part of a batch can be
 made anywhere.
@@ -60,6 +60,12 @@ class Lanes(Windows):
     def _starts(self, step: int) -> list[int]:
         moved = _draws(self.seed, 0)[0] + step * self.length
         return [moved + row * self.epoch_tokens // self.batch_size for row in range(self.batch_size)]
+
+
+def shuffled_batch(count: int, batch_size: int, seed: int, step: int) -> list[int]:
+    """The numbers of a step's examples, of which there are `count`. Each epoch visits every one once, in a new order."""
+    visits = (divmod(number, count) for number in range(step * batch_size, (step + 1) * batch_size))
+    return [_shuffled(index, count, _draws(seed, epoch)[1:]) for epoch, index in visits]
 
 
 def spread_windows(store: TokenStore, context: int, limit: int) -> list[NDArray[np.unsignedinteger]]:

@@ -35,7 +35,7 @@ class Output:
 
 
 class Backbone(nn.Module, ABC):
-    direction: Literal["causal", "bidirectional", "encoder_decoder"]
+    direction: Literal["none", "causal", "bidirectional", "encoder_decoder"]  # in which it sees a token's context
     embedding: nn.Embedding
     width: int  # of the hidden states that it gives
     kernels: tuple[Kernel, ...] = ()  # of attention, that it can run on
@@ -44,6 +44,11 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def forward(self, tokens: Tensor, layout: Layout, state: Any = None, *, trace: bool = False) -> Output:
         """Read `tokens` (N,), going on from `state` if there is one. `trace` asks for all layers and weights."""
+
+    def encode(self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None) -> Tensor:
+        """The hidden states of whole sequences: all (N, D), or those of the `wanted` tokens, which may cost less."""
+        hidden = self(tokens, layout).hidden
+        return hidden if wanted is None else hidden[wanted]
 
     @abstractmethod
     def empty_state(self) -> Memory: ...
@@ -71,6 +76,11 @@ class Architecture(Spec, frozen=True):
 
     def build(self, vocabulary: int) -> Backbone:
         raise NotImplementedError
+
+    @property
+    def limit(self) -> int | None:
+        """The most tokens that it can read at once."""
+        return self.context
 
     def head(self, backbone: Backbone) -> VocabularyHead:
         return VocabularyHead(self.head_weight(backbone))

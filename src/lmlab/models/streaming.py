@@ -36,6 +36,10 @@ class StreamingSpec(Architecture, frozen=True):
     dropout: Fraction
     samples: Annotated[int, msgspec.Meta(ge=0)]  # words that stand in for a large vocabulary in training; 0: never
 
+    @property
+    def limit(self) -> None:
+        return None
+
     def head(self, backbone: Backbone) -> VocabularyHead:
         return VocabularyHead(self.head_weight(backbone), bias=True, samples=self.samples)
 

@@ -1,6 +1,6 @@
-"""A stack of Transformer blocks that reads left to right (Radford et al., 2018 and 2019).
+"""A stack of Transformer blocks that reads left to right (Radford et al., 2018) or both ways (Devlin et al., 2019).
 
-GPT-2 and lmlab's own GPT are two settings of one spec: see conf/model.
+GPT-2, lmlab's own GPT, BERT and the Hugging Face families are settings of one spec: see conf/model and bundles/hf.
 
 Shapes: N tokens, D features.
 """
@@ -54,7 +54,7 @@ class TransformerSpec(Architecture, frozen=True):
     pooler: Literal["tanh", "relu"] | None = None  # the activation of the layer that its classifiers start with
 
     def __post_init__(self) -> None:
-        for name in ("heads", "kv_heads", "head_width", "attention_scale"):
+        for name in ("heads", "kv_heads", "head_width", "attention_scale", "segments", "position_offset"):
             if getattr(self, name) < 0:
                 raise LmlabError(f"model.{name} is {getattr(self, name)}, but can't be negative")
         usual = max(1, self.width // (self.head_width or _HEAD_WIDTH))
@@ -68,6 +68,8 @@ class TransformerSpec(Architecture, frozen=True):
         if heads % self.kv_heads:
             raise LmlabError(f"model.kv_heads={self.kv_heads} does not divide model.heads={heads}. Change one of them")
         POSITIONS[self.positions]
+        if self.positions == "relative" and not self.causal:
+            raise LmlabError("model.positions=relative tells only how far back a token is. Choose learned or rope")
         if self.positions == "rope" and self.head_width % 2:
             raise LmlabError(
                 f"model.positions=rope turns pairs of features, but a head has {self.head_width}. "
@@ -83,13 +85,14 @@ class TransformerSpec(Architecture, frozen=True):
 
 
 class Transformer(Backbone):
-    direction = "causal"
-
     def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
         super().__init__()
         self.spec, self.width = spec, spec.width
-        # Only the fused kernel has dropout and a bias.
-        self.kernels = ("fused",) if spec.positions == "relative" or spec.dropout else ("fused", "blocked")
+        self.direction = "causal" if spec.causal else "bidirectional"
+        attention_dropout = spec.dropout if spec.attention_dropout is None else spec.attention_dropout
+        # The blocked kernel is causal, and has neither dropout nor a bias.
+        plain = spec.causal and not attention_dropout and spec.positions != "relative"
+        self.kernels = ("fused", "blocked") if plain else ("fused",)
         norm = partial(nn.LayerNorm if spec.norm == "layer" else RMSNorm, eps=spec.norm_eps)
         blocks = [
             Block(
@@ -101,32 +104,55 @@ class Transformer(Backbone):
                     scale=spec.attention_scale,
                     head_norm=norm if spec.qk_norm else nn.Identity,
                     bias=spec.bias,
-                    dropout=spec.dropout,
+                    dropout=attention_dropout,
                 ),
                 FeedForward(spec.width, spec.hidden, spec.activation, spec.gated, spec.bias),
                 (norm(spec.width), norm(spec.width)),
                 spec.dropout,
+                spec.post_norm,
             )
             for _ in range(spec.layers)
         ]
         scale = initialisation.embedding_scale(spec.init, spec.tied)
-        geometry = Geometry(spec.context, spec.width, spec.heads, spec.head_width, spec.position_base, scale)
+        geometry = Geometry(
+            spec.context, spec.width, spec.heads, spec.head_width, spec.position_base, scale, spec.position_offset
+        )
         self.embedding = nn.Embedding(vocabulary, spec.width)
         self.positions = POSITIONS[spec.positions](geometry)
+        self.segments = nn.Embedding(spec.segments, spec.width) if spec.segments else None
+        if self.segments is not None:
+            nn.init.normal_(self.segments.weight, std=scale)
         self.dropout = nn.Dropout(spec.dropout)
         self.blocks = nn.ModuleList(blocks)
         self.norm = norm(spec.width)
         initialisation.initialise(spec.init, self.embedding, blocks, geometry, rotary=spec.positions == "rope")
 
     def forward(self, tokens: Tensor, layout: Layout, state: Cache | None = None, *, trace: bool = False) -> Output:
-        view = View.of(layout, self.positions, [] if trace else None)
-        x = self.dropout(self.positions.embed(self.embedding(tokens), layout))
+        view = View.of(layout, self.positions, self.spec.causal, [] if trace else None)
+        x = self._embed(tokens, layout)
         layers = [x] if trace else None
         for index, block in enumerate(self.blocks):
             x = block(x, view, state and state.layers[index])
             if layers:
                 layers.append(x)
-        return Output(self.norm(x), state, layers, view.weights)
+        return Output(x if self.spec.post_norm else self.norm(x), state, layers, view.weights)
+
+    def encode(self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None) -> Tensor:
+        if layout.slots is not None and self.spec.positions != "relative":
+            layout = layout.packed()
+        view = View.of(layout, self.positions, self.spec.causal, None)
+        x = self._embed(tokens, layout)
+        for block in self.blocks:
+            x = block(x, view, None, wanted if block is self.blocks[-1] else None)
+        return x if self.spec.post_norm else self.norm(x)
+
+    def _embed(self, tokens: Tensor, layout: Layout) -> Tensor:
+        x = self.embedding(tokens)
+        if self.segments is not None:
+            paired = layout.segments is not None and self.spec.segments > 1
+            x = x + (self.segments(layout.segments) if paired else self.segments.weight[0])
+        x = self.positions.embed(x, layout)
+        return self.dropout(self.norm(x) if self.spec.post_norm else x)
 
     def empty_state(self) -> Cache:
         return Cache([LayerCache() for _ in self.blocks])

@@ -1,4 +1,4 @@
-"""Causal multi-head attention (Vaswani et al., 2017, section 3.2), with grouped heads (Ainslie et al., 2023).
+"""Multi-head attention (Vaswani et al., 2017, section 3.2), with grouped heads (Ainslie et al., 2023).
 
 Shapes: N tokens, B sequences, T query positions, S key positions, D features, H query heads, G key-value heads,
 K features a head.
@@ -26,18 +26,27 @@ class View:
 
     layout: Layout
     rotation: Rotation | None
-    bias: Tensor | None  # (B or 1, H or 1, T, S), -inf at the future; None where the kernels mask by themselves
+    bias: Tensor | None  # (B or 1, H or 1, T, S), -inf at what is hidden; None where the kernels need no mask
+    causal: bool
     weights: list[Tensor] | None  # if a list, each layer adds its (B, H, T, S) attention weights
 
     @classmethod
-    def of(cls, layout: Layout, positions: Positions, weights: list[Tensor] | None) -> Self:
-        bias = positions.bias(layout)
+    def of(cls, layout: Layout, positions: Positions, causal: bool, weights: list[Tensor] | None) -> Self:
+        bias, hidden = positions.bias(layout), None
         from_the_start = layout.span == layout.columns
         sees_everything = layout.positions.numel() == 1
-        if bias is not None or weights is not None or not (from_the_start or sees_everything):
-            keys = torch.arange(layout.span, device=layout.positions.device)
-            bias = torch.where(keys > layout.positions[:, None, :, None], -torch.inf, 0.0 if bias is None else bias)
-        return cls(layout, positions.rotation(layout), bias, weights)
+        if layout.owners is not None:
+            hidden = layout.owners[:, None, None, :] != layout.owners[:, None, :, None]
+            if causal:
+                hidden |= layout.positions[:, None, None, :] > layout.positions[:, None, :, None]
+        elif not causal:
+            if layout.slots is not None or weights is not None:
+                hidden = layout.positions >= layout.lengths()[:, None, None, None]
+        elif bias is not None or weights is not None or not (from_the_start or sees_everything):
+            hidden = torch.arange(layout.span, device=layout.positions.device) > layout.positions[:, None, :, None]
+        if hidden is not None:
+            bias = torch.where(hidden, -torch.inf, 0.0 if bias is None else bias)
+        return cls(layout, positions.rotation(layout), bias, causal, weights)
 
 
 class Attention(nn.Module):
@@ -60,7 +69,8 @@ class Attention(nn.Module):
         self.head_width, self.group, self.scale, self.dropout = head_width, heads // kv_heads, scale, dropout
         self.kernel: Kernel = "fused"
 
-    def forward(self, x: Tensor, view: View, cache: LayerCache | None) -> Tensor:  # (N, D) -> (N, D)
+    def forward(self, x: Tensor, view: View, cache: LayerCache | None, wanted: Tensor | None = None) -> Tensor:
+        """(N, D) -> (N, D), or only the `wanted` tokens of these."""
         q, k, v = (part.unflatten(-1, (-1, self.head_width)) for part in self.qkv.split(view.layout.pad(self.qkv(x))))
         q, k = self.query_norm(q), self.key_norm(k)
         if view.rotation is not None:
@@ -68,16 +78,17 @@ class Attention(nn.Module):
         q, k, v = (part.to(v.dtype).transpose(1, 2) for part in (q, k, v))
         if cache is not None:
             k, v = cache.extend(k, v, view.layout)
-        return self.out(view.layout.unpad(self._attend(q, k, v, view).transpose(1, 2)))
+        mixed = view.layout.unpad(self._attend(q, k, v, view).transpose(1, 2))
+        return self.out(mixed if wanted is None else mixed[wanted])
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
         dropout = self.dropout if self.training else 0.0
         if view.weights is not None and view.bias is not None:
             view.weights.append((self.scale * q @ self._ungrouped(k).mT + view.bias).softmax(-1))
-        if self.kernel == "blocked" and self.training and view.bias is None and q.shape[2] > 1 and not dropout:
+        causal = view.causal and view.bias is None and q.shape[2] > 1
+        if self.kernel == "blocked" and self.training and causal and not dropout:
             matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))
             return BlockedAttention.apply(*matrices, self.scale).view_as(q)
-        causal = view.bias is None and q.shape[2] > 1
         return F.scaled_dot_product_attention(
             q, k, v, view.bias, dropout, causal, scale=self.scale, enable_gqa=self.group > 1
         )

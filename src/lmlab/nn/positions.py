@@ -23,6 +23,7 @@ class Geometry:
     head_width: int
     base: float  # the longest wavelength, over 2 pi
     scale: float  # the standard deviation that token embeddings start with
+    offset: int = 0  # unused rows at the start of a learned table, as RoBERTa has
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,12 @@ class Learned(Positions):
 
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
-        self.table = nn.Embedding(geometry.context, geometry.width)
+        self.table = nn.Embedding(geometry.offset + geometry.context, geometry.width)
+        self.offset = geometry.offset
         nn.init.normal_(self.table.weight, std=geometry.scale / 2)
 
     def embed(self, x: Tensor, layout: Layout) -> Tensor:
-        return x + layout.unpad(self.table(layout.positions))
+        return x + layout.unpad(self.table(layout.positions + self.offset))
 
 
 @POSITIONS.register("sinusoidal")

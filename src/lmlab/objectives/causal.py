@@ -27,6 +27,10 @@ class CausalBatch:
         """The number of terms in the summed loss."""
         return self.targets.numel()
 
+    @property
+    def tokens(self) -> int:
+        return self.inputs.numel()
+
     def split(self, rows: int) -> list[Self]:
         parts = (part.split(rows) for part in (self.inputs, self.targets, self.memory) if part is not None)
         return list(map(type(self), *parts))

@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass, field
 
 from lmlab.errors import LmlabError
-from lmlab.specs import Count, Positive, Spec
+from lmlab.specs import Count, NonNegative, Positive, Spec
 
 
 class DefaultBudget(Spec, frozen=True):
-    tokens: Positive
+    tokens: Positive | None
+    flops: Positive | None
+    min_epochs: NonNegative
     max_epochs: Positive
     min_steps: Count
 
@@ -21,13 +23,18 @@ class BudgetSpec(Spec, frozen=True):
     flops: Positive | None
     default: DefaultBudget
 
-    def resolve(self, batch_tokens: int, epoch_tokens: int, flops_per_token: int) -> "Budget":
+    def resolve(self, batch_tokens: float, epoch_tokens: int, flops_per_token: int) -> "Budget":
         limits = [(self.steps, batch_tokens), (self.epochs, epoch_tokens), (self.tokens, 1)]
         tokens = [amount * unit for amount, unit in [*limits, (self.flops, 1 / flops_per_token)] if amount]
         if not tokens and not self.seconds:
-            usual = min(self.default.tokens, self.default.max_epochs * epoch_tokens)
-            tokens = [max(usual, self.default.min_steps * batch_tokens)]
-        return Budget(math.ceil(min(tokens) / batch_tokens) if tokens else None, self.seconds)
+            default = self.default
+            most = [
+                default.tokens,
+                default.flops and default.flops / flops_per_token,
+                default.max_epochs * epoch_tokens,
+            ]
+            tokens = [max(min(filter(None, most)), default.min_epochs * epoch_tokens, default.min_steps * batch_tokens)]
+        return Budget(math.ceil(min(tokens) / batch_tokens - 1e-9) if tokens else None, self.seconds)
 
     def passes(self, epoch_tokens: int) -> float | None:
         """For an estimator, whose step is a pass over the corpus. None if only the clock ends its run."""
@@ -36,7 +43,7 @@ class BudgetSpec(Spec, frozen=True):
         limits = [limit for limit in (self.steps, self.epochs, self.tokens and self.tokens / epoch_tokens) if limit]
         if limits or self.seconds:
             return min(limits, default=None)
-        return max(min(self.default.tokens / epoch_tokens, self.default.max_epochs), 1)
+        return max(min((self.default.tokens or math.inf) / epoch_tokens, self.default.max_epochs), 1)
 
 
 @dataclass
@@ -51,6 +58,7 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
     validations: int = 0
     best: float | None = None  # the saved model's value of the monitored metric
+    setbacks: int = 0  # validations since that one
 
     def current_row(self, rate: float) -> dict[str, float]:
         """The history's row for this step, added if it has none. Its loss is the mean since the row before."""

@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, Trainer
 
 from lmlab.files import replace_file
 from lmlab.training.folder import RunFolder
-from lmlab.training.module import CausalModule
+from lmlab.training.module import TrainingModule
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -33,7 +33,7 @@ class Checkpoints(Callback):
             self._handlers = {number: signal.signal(number, self._stop) for number in heeded}
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        assert isinstance(module, CausalModule)
+        assert isinstance(module, TrainingModule)
         trainer.should_stop |= self.stopped_by is not None
         # A validation may have saved a model, which a run that resumed from before it would overwrite with a worse one.
         validated = module.progress.validations > self._validations

@@ -17,7 +17,7 @@ from lmlab.messages import command
 from lmlab.training.budget import Progress
 from lmlab.training.checkpoints import Checkpoints
 from lmlab.training.folder import RunFolder
-from lmlab.training.module import CausalModule
+from lmlab.training.module import TrainingModule
 from lmlab.training.plan import Plan
 from lmlab.training.progress_bar import ProgressBar
 from lmlab.training.validation import KeepBest
@@ -33,7 +33,7 @@ _PRECISIONS: dict[torch.dtype, Any] = {
 
 def fit(plan: Plan, folder: RunFolder) -> Progress:
     """Train to the end of the budget, from the folder's checkpoint if it has one."""
-    module, checkpoints, hardware = CausalModule(plan), Checkpoints(folder), plan.hardware
+    module, checkpoints, hardware = TrainingModule(plan), Checkpoints(folder), plan.hardware
     resume = folder.checkpoint if folder.checkpoint.exists() else None
     if resume:
         log.info(f"Resuming after step {_saved_steps(folder):,}")

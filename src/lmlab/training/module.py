@@ -1,4 +1,4 @@
-"""The LightningModule for causal language modelling.
+"""The LightningModule for every network and task.
 
 One Lightning batch is one optimizer step, however many micro-batches it takes, so every interval counts steps.
 """
@@ -22,7 +22,7 @@ from lmlab.hardware import autocast
 from lmlab.objectives.causal import CausalBatch
 from lmlab.training.budget import Progress
 from lmlab.training.optimizers import build_optimizer, set_rate
-from lmlab.training.plan import Plan
+from lmlab.training.plan import Batch, Plan
 
 log = logging.getLogger("lmlab")
 
@@ -30,15 +30,16 @@ _HISTORY_ROWS = 500
 _CARRIED_STEPS = 64  # Then a row starts afresh, or the network would never learn to begin a text.
 
 
-class CausalModule(LightningModule):
+class TrainingModule(LightningModule):
     memory: Tensor | None  # the state that each row carries from step to step
 
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.plan, self.network = plan, plan.network
-        carried = plan.network.backbone.carried
-        self.register_buffer("memory", None if carried is None else torch.zeros(plan.windows.batch_size, carried))
+        self.plan, self.network = plan, plan.course.network
+        self.strict_loading = False  # Checkpoints leave out frozen weights.
+        carried = plan.course.carried
+        self.register_buffer("memory", None if carried is None else torch.zeros(plan.course.batch_size, carried))
         self.progress = Progress()
         self.loss = self.rate = math.nan  # of the last step
         self._rows = 0
@@ -46,7 +47,7 @@ class CausalModule(LightningModule):
 
     @property
     def finished(self) -> bool:
-        return self.plan.budget.spent(self.progress) >= 1
+        return self.plan.budget.spent(self.progress) >= 1 or self.progress.setbacks == self.plan.trainer.patience
 
     def start_clock(self) -> None:
         """The time since the last step was not training."""
@@ -55,13 +56,13 @@ class CausalModule(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.plan.optim, self.network, self.plan.hardware.dtype)
 
-    def train_dataloader(self) -> Iterator[CausalBatch]:
+    def train_dataloader(self) -> Iterator[Batch]:
         """The next batch is read during the step, so that a GPU waits neither for it nor for the disk."""
         with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self.plan.windows.batch, self.progress.steps)
+            coming = reader.submit(self.plan.course.batch, self.progress.steps)
             for step in count(self.progress.steps + 1):
-                ready, coming = coming.result(), reader.submit(self.plan.windows.batch, step)
-                yield CausalBatch(*map(torch.from_numpy, ready))
+                ready, coming = coming.result(), reader.submit(self.plan.course.batch, step)
+                yield ready
 
     def on_train_start(self) -> None:
         self.trainer.should_stop = self.finished
@@ -69,7 +70,7 @@ class CausalModule(LightningModule):
         self.start_clock()
         self.network.accelerate(self.plan.hardware)
 
-    def training_step(self, batch: CausalBatch) -> None:
+    def training_step(self, batch: Batch) -> None:
         optimizer: Any = self.optimizers()
         self.rate = self.plan.optim.rate(self.plan.budget.spent(self.progress, ahead=0.5))
         set_rate(optimizer, self.rate)
@@ -82,7 +83,7 @@ class CausalModule(LightningModule):
                 torch.compiler.set_stance("force_eager")
                 loss = self._gradients(batch)
             optimizer.step()
-        self._record(loss.item(), batch.count)
+        self._record(loss.item(), batch.tokens)
         self.trainer.should_stop = self.finished
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -96,17 +97,21 @@ class CausalModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = asdict(self.progress)
+        for name, weight in self.named_parameters():
+            if not weight.requires_grad:  # The run's fingerprint vouches that its source still has them.
+                del checkpoint["state_dict"][name]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = Progress(**checkpoint["progress"])
 
-    def _gradients(self, batch: CausalBatch) -> Tensor:
+    def _gradients(self, batch: Batch) -> Tensor:
         """The gradient of the mean loss over the whole batch, however it is split."""
         self.network.zero_grad()
         # Dropout depends on the seed and the step alone, so a resumed run needs no saved generator.
         reseed = torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed
-        reseed(hash((self.plan.windows.seed, self.progress.steps)))
+        reseed(hash((self.plan.course.seed, self.progress.steps)))
         if self.memory is not None:
+            assert isinstance(batch, CausalBatch)
             self.memory[self.progress.steps % _CARRIED_STEPS :: _CARRIED_STEPS] = 0
             batch.memory = self.memory
         losses = []

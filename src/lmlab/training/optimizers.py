@@ -7,6 +7,7 @@ from torch import nn
 
 from lmlab.nn.linear import Projections
 from lmlab.nn.vocabulary import VocabularyHead
+from lmlab.objectives.task_model import TaskModel
 from lmlab.training.muon import Muon
 from lmlab.training.settings import OptimSpec
 
@@ -18,11 +19,15 @@ def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> 
         for weight in module.parameters(recurse=False):
             if weight.requires_grad and not isinstance(owners.get(weight), VocabularyHead):
                 owners[weight] = module
+    heads = set(network.head.parameters()) if isinstance(network, TaskModel) else set()
+    roles = {
+        weight: "head" if weight in heads and weight.ndim == 2 else _role(weight, owners[weight]) for weight in owners
+    }
     scales = {"matrix": 1.0, "embedding": spec.embedding_scale, "head": spec.head_scale, "vector": spec.vector_scale}
     decays = {"matrix": 1.0, "embedding": spec.table_decay, "head": spec.table_decay, "vector": 0.0}
     groups: list[dict[str, Any]] = []
     for role, scale in scales.items():
-        if weights := [weight for weight, owner in owners.items() if _role(weight, owner) == role]:
+        if weights := [weight for weight in roles if roles[weight] == role]:
             groups.append({"params": weights, "scale": scale, "weight_decay": spec.weight_decay * decays[role]})
             if role == "matrix" and spec.kind == "muon":
                 groups[-1]["parts"] = [_parts(weight, owners[weight]) for weight in weights]

@@ -9,7 +9,7 @@ from lightning.pytorch import Callback, Trainer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-from lmlab.training.module import CausalModule
+from lmlab.training.module import TrainingModule
 
 log = logging.getLogger("lmlab")
 
@@ -32,14 +32,14 @@ class ProgressBar(Callback):
             self._bar.start()
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        assert isinstance(module, CausalModule)
+        assert isinstance(module, TrainingModule)
         progress = module.progress
         if time.monotonic() - self._shown < (_BAR_SECONDS if self._live else _LINE_SECONDS) or progress.steps < 2:
             return
         self._shown = time.monotonic()
         spent = module.plan.budget.spent(progress)
         steady = progress.seconds - progress.first_step_seconds  # The first step may include compilation.
-        speed = (progress.tokens - module.plan.windows.batch_tokens) / steady
+        speed = (progress.tokens - module.plan.course.batch_tokens) / steady
         left = timedelta(seconds=round(steady * (1 - spent) / spent))
         status = f"loss {module.loss:.3f}, {speed:,.0f} tokens/s, {left} left"
         if self._live:

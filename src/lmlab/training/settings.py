@@ -1,16 +1,34 @@
-"""The settings under `optim` and `trainer`. Reading them needs no torch."""
+"""The settings under `trainer`, `head`, `adapter` and `optim`. Reading them needs no torch."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from lmlab.resources import HardwareSpec
 from lmlab.specs import Count, Fraction, NonNegative, Positive, Share, Spec
 
+LANGUAGE_METRICS = ("loss", "perplexity", "word_perplexity", "bits_per_byte")  # that can be monitored
+
 
 class TrainerSpec(HardwareSpec, frozen=True):
     validations: Count
-    val_tokens: Count
+    val_tokens: Count | Literal["auto"]
+    patience: Count | None
     checkpoint_seconds: Positive
+
+
+class HeadSettings(Spec, frozen=True):
+    length: Count
+    pooling: Literal["first", "last", "mean"] | None
+    reader: Annotated[int, msgspec.Meta(ge=0)] | None
+    dropout: Fraction
+
+
+class AdapterSpec(Spec, frozen=True):
+    kind: Literal["none", "frozen", "lora"]
+    rank: Count = 1
+    alpha: Positive = 1.0
 
 
 class OptimSpec(Spec, frozen=True):

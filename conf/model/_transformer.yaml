@@ -1,7 +1,6 @@
 # @package _global_
-# What the decoder-only Transformers share.
+# What the Transformers share.
 defaults:
-  - /task: clm
   - /tokenizer: bpe
   - _self_
 

@@ -1,0 +1,30 @@
+# @package _global_
+# What the tasks on labelled data share. These settings win over the model's, which are for pre-training.
+defaults:
+  - _self_
+  - override /optim: adamw
+
+head:
+  length: 512 # the most tokens in a sequence, if the model can read so many
+  pooling: null # the state that stands for a text (first, last or mean) or a word (first or last); null: by the model
+  reader: null # the width of a two-way LSTM between backbone and output; 0: none; null: only on word vectors
+  dropout: 0.1
+
+batch_size: 32
+data: {holdout: 0.1, holdout_bytes: 200000}
+
+optim: # auto: by the width and the size of the weights, and by the adapter
+  lr: auto
+  embedding_scale: auto
+  head_scale: auto
+  vector_scale: 1
+  betas: [0.9, 0.99]
+  weight_decay: 0.01
+  table_decay: 0
+  warmup: 0.06
+  decay: 0.94
+
+trainer: {validations: 6, val_tokens: auto, patience: 3}
+
+budget:
+  default: {tokens: null, flops: 1.5e14, min_epochs: 1, max_epochs: 4, min_steps: 100}

@@ -1,0 +1,7 @@
+# @package _global_
+# A tag for each word: entities, or parts of speech
+defaults: [_labelled, _self_]
+
+task: tag
+monitor: f1
+batch_size: 16

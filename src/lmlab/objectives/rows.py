@@ -1,0 +1,86 @@
+"""Records as sequences of tokens, and sequences as batches."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmlab.nn.layout import Layout
+
+_CPU_TOKENS = 2048  # in one pass without gradients, padding included
+_GPU_TOKENS = 32768
+
+
+@dataclass(slots=True)
+class Row:
+    """One sequence for the network. A long record may take several."""
+
+    record: int  # its number
+    ids: list[int]
+    second: int  # where the second segment starts; the length if there is none
+    places: Sequence[int] | None  # the tokens at which the head gives outputs; None: once, for the mean of all
+    target: Any = None  # as the objective's loss takes it; None if there is none that the head can express
+    terms: int = 0  # in the summed loss
+    origin: Any = None  # what the objective needs to lead outputs back to the record
+
+
+@dataclass
+class Tally:
+    """What happened while records were encoded."""
+
+    notes: Counter[str] = field(default_factory=Counter)
+    tokens: int = 0
+    unknown: int = 0
+
+    def add(self, texts: Iterable[list[int]], unk: int | None) -> None:
+        for ids in texts:
+            self.tokens += len(ids)
+            self.unknown += 0 if unk is None else ids.count(unk)
+
+
+@dataclass
+class TaskBatch:
+    rows: list[Row]
+
+    @property
+    def count(self) -> int:
+        """The number of terms in the summed loss."""
+        return sum(row.terms for row in self.rows)
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(row.ids) for row in self.rows)
+
+    def split(self, rows: int) -> list[Self]:
+        """In parts of like lengths."""
+        ordered = sorted(self.rows, key=lambda row: -len(row.ids))
+        return [type(self)(ordered[first : first + rows]) for first in range(0, len(ordered), rows)]
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+        """Tensors are made on the device, a part at a time. This spares Lightning a search of the rows for them."""
+        return self
+
+
+def lay_out(rows: Sequence[Row], device: torch.device) -> tuple[Tensor, Layout]:
+    lengths = [len(row.ids) for row in rows]
+    tokens = torch.from_numpy(np.fromiter(chain.from_iterable(row.ids for row in rows), np.int64)).to(device)
+    segments = None
+    if any(row.second < len(row.ids) for row in rows):
+        runs = [size for row in rows for size in (row.second, len(row.ids) - row.second)]
+        segments = torch.from_numpy(np.repeat([0, 1] * len(rows), runs)).to(device)
+    return tokens, Layout.of(lengths, device, segments=segments)
+
+
+def like_lengths(lengths: Sequence[int], device: torch.device, batch_size: int | None) -> list[list[int]]:
+    """The numbers of these sequences, in batches that need little padding, the longest first."""
+    order, batches, done = sorted(range(len(lengths)), key=lambda index: -lengths[index]), [], 0
+    tokens = _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
+    while done < len(order):
+        batches.append(order[done : done + (batch_size or max(1, tokens // max(1, lengths[order[done]])))])
+        done += len(batches[-1])
+    return batches

@@ -1,0 +1,100 @@
+"""Any backbone under the head of a task on labelled data.
+
+Shapes: N tokens, P places at which the head gives outputs, D features, O outputs.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from lmlab.hardware import Hardware, autocast, recurrent_precision
+from lmlab.models.backbone import Architecture
+from lmlab.nn.layout import Layout
+from lmlab.nn.precision import for_training
+from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.objective import Objective
+from lmlab.objectives.rows import Row, TaskBatch, lay_out
+from lmlab.objectives.spans import ExtractSpan
+from lmlab.objectives.tagging import Tag
+from lmlab.objectives.whole_text import Classify, Regress
+
+OBJECTIVES: dict[str, type[Objective]] = {"classify": Classify, "similarity": Regress, "tag": Tag, "qa": ExtractSpan}
+_SPREAD = 0.02  # of a new head's weights
+
+
+class Head(nn.Module):
+    def __init__(self, spec: HeadSpec, width: int) -> None:
+        super().__init__()
+        self.reader = nn.LSTM(width, spec.reader, batch_first=True, bidirectional=True) if spec.reader else None
+        width = 2 * spec.reader or width
+        self.dense = nn.Linear(width, width) if spec.dense else None
+        self.activation = torch.relu if spec.dense == "relu" else torch.tanh
+        self.dropout = nn.Dropout(spec.dropout)
+        self.out = nn.Linear(width, spec.outputs, spec.bias)
+        for layer in filter(None, [self.dense, self.out]):
+            nn.init.normal_(layer.weight, std=_SPREAD)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+    def read(self, hidden: Tensor, layout: Layout) -> Tensor:  # (N, D)
+        """Give each state its context on both sides."""
+        assert self.reader is not None
+        packed = pack_padded_sequence(layout.pad(self.dropout(hidden)), torch.tensor(layout.sizes), True, False)
+        with recurrent_precision(hidden.device):
+            return layout.unpad(pad_packed_sequence(self.reader(packed)[0], True)[0])
+
+    def forward(self, hidden: Tensor) -> Tensor:  # (P, D) -> (P, O)
+        if self.dense is not None:
+            hidden = self.activation(self.dense(hidden))
+        with autocast(hidden.device, torch.float32):  # Half precision would round a score to three digits.
+            return self.out(self.dropout(hidden.float()))
+
+
+class BareModel(nn.Module):
+    """A backbone that came with no head."""
+
+    def __init__(self, architecture: Architecture, vocabulary: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.backbone = architecture.build(vocabulary)
+
+
+class TaskModel(BareModel):
+    def __init__(self, architecture: Architecture, vocabulary: int, spec: HeadSpec) -> None:
+        super().__init__(architecture, vocabulary)
+        self.spec, self.objective = spec, OBJECTIVES[spec.task](spec)
+        self.head = Head(spec, self.backbone.width)
+
+    def forward(self, batch: TaskBatch) -> Tensor:
+        """The summed loss."""
+        return self.objective.loss(self.logits(batch.rows), batch.rows)
+
+    def logits(self, rows: Sequence[Row]) -> Tensor:  # (P, O)
+        device = self.backbone.embedding.weight.device
+        tokens, layout = lay_out(rows, device)
+        wanted = None
+        if rows[0].places is not None:
+            firsts = accumulate(layout.sizes, initial=0)
+            places = [np.add(row.places or [], first) for row, first in zip(rows, firsts, strict=False)]
+            wanted = torch.from_numpy(np.concatenate(places)).to(device)
+        if self.head.reader is None:
+            hidden = self.backbone.encode(tokens, layout, wanted)
+        else:
+            hidden = self.head.read(self.backbone.encode(tokens, layout), layout)
+            hidden = hidden if wanted is None else hidden[wanted]
+        return self.head(layout.pad(hidden).sum(1) / layout.lengths()[:, None] if wanted is None else hidden)
+
+    def flops_per_token(self) -> int:
+        reader = self.head.reader.parameters() if self.head.reader else ()
+        return self.backbone.flops_per_token() + 6 * sum(weight.numel() for weight in [*reader, self.head.out.weight])
+
+    def accelerate(self, hardware: Hardware) -> None:
+        self.backbone.accelerate(hardware.attention, compiled=False)
+        for_training(self, hardware)
+        if hardware.compile:
+            for block in getattr(self.backbone, "blocks", ()):
+                block.compile(dynamic=True)  # Every batch has a shape of its own.

@@ -1,0 +1,140 @@
+"""Putting a head on a backbone, and choosing which weights learn, and how fast."""
+
+import logging
+from contextlib import nullcontext
+
+import torch
+from msgspec.structs import replace
+from torch import Tensor, nn
+
+from lmlab.bundles.neural import NoRandomWeights, load_weights
+from lmlab.bundles.stored import Stored
+from lmlab.data.records import Examples, Question, Tagged, Task
+from lmlab.errors import LmlabError
+from lmlab.models.static import StaticSpec
+from lmlab.models.transformer import TransformerSpec
+from lmlab.nn.adapters import LowRank
+from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.task_model import Head, TaskModel
+from lmlab.text.frame import Frame
+from lmlab.text.words import WordRule
+from lmlab.training.settings import AdapterSpec, HeadSettings
+
+log = logging.getLogger("lmlab")
+
+_READER = 128  # the width of the LSTM that word vectors get
+# AdamW moves each weight by about its rate in a step, and a layer's output by that times its width. So a gentle rate
+# is the weights' own size over the width: BERT gets 7e-5, and SmolLM2, whose weights are five times larger, 4e-4.
+_GENTLE = 1.3
+_FROM_SCRATCH = 0.15  # over the width
+_LOW_RANK_GAIN = 8  # LoRA's factors start at zero and move the product slowly.
+_HEAD_ALONE = 1e-3
+_MOST_TABLE_GAIN = 30
+
+
+def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Examples) -> HeadSpec:
+    """On a Transformer it is the head that Hugging Face gives the family, so that the result can be exported."""
+    architecture, tokenizer, train = start.architecture, start.tokenizer, examples.train
+    whole = task in ("classify", "similarity")
+    frame, (bos, eos) = tokenizer.frame, (tokenizer.specials.bos, tokenizer.specials.eos)
+    if not frame.between or not frame.end:
+        frame = Frame(frame.start or (bos,), (eos,), (eos,))
+    spec = HeadSpec(task, frame, 1, "mean" if whole else "last")
+    if isinstance(architecture, StaticSpec):
+        spec = replace(spec, reader=_READER)
+    elif isinstance(architecture, TransformerSpec):
+        spec = replace(spec, pooling="last" if architecture.causal else "first")
+        if whole:
+            spec = replace(spec, dense=architecture.pooler, bias=not architecture.causal)
+    if start.head and start.head.task == task:
+        spec = start.head
+    if settings.pooling == "mean" and not whole:
+        raise LmlabError(f"head.pooling=mean gives one state for a text, but task={task} needs one for each word")
+    return replace(
+        spec,
+        length=min(settings.length, architecture.limit or settings.length),
+        pooling=settings.pooling or spec.pooling,
+        dropout=settings.dropout,
+        reader=spec.reader if settings.reader is None else settings.reader,
+        labels=examples.labels,
+        multiple=examples.multiple,
+        pair=any(getattr(record, "pair", None) is not None for record in train) if whole else None,
+        abstains=any(isinstance(record, Question) and not record.answers for record in train),
+        words=WordRule.learn([record.words for record in train if isinstance(record, Tagged)])
+        if task == "tag"
+        else WordRule(),
+        columns=examples.columns,
+    )
+
+
+def assemble_network(start: Stored, spec: HeadSpec) -> tuple[TaskModel, bool]:
+    """The network, and whether its output layer has been trained before."""
+    with NoRandomWeights() if start.weights else nullcontext():
+        network = TaskModel(start.architecture, start.vocabulary if start.weights else start.tokenizer.size, spec)
+    if not start.weights:
+        return network, False
+    # Copies, since a file's weights are mapped into memory and would fault in page by page as they are first written.
+    backbone = {name: weight.to(torch.float32, copy=True) for name, weight in start.part("backbone.").items()}
+    load_weights(network.backbone, backbone, start.parent, "backbone")
+    network.head = Head(spec, network.backbone.width)
+    inherited = _inherited(start, spec)
+    for name, weight in network.head.named_parameters("head"):
+        if name in inherited and inherited[name].shape == weight.shape:
+            weight.data.copy_(inherited[name])
+    kept = "head.out.weight" in inherited
+    log.info(f"Start: {start.parent}, with {'its own' if kept else 'a new'} head")
+    return network, kept
+
+
+def _inherited(start: Stored, spec: HeadSpec) -> dict[str, Tensor]:
+    """What the old head has for the new one. Its outputs serve only the same task, and labels that it knows."""
+    old = start.head
+    if old and old.reader != spec.reader:
+        return {}
+    weights = start.part("head.dense.") | start.part("head.reader.")
+    if old and (old.task, old.multiple) == (spec.task, spec.multiple):
+        known = [label.casefold() for label in old.labels]
+        if all(label.casefold() in known for label in spec.labels):
+            rows = [known.index(label.casefold()) for label in spec.labels] or slice(None)
+            weights |= {name: weight[rows] for name, weight in start.part("head.out.").items()}
+    return weights
+
+
+def adapt(network: TaskModel, spec: AdapterSpec, trained: bool) -> None:
+    """Freeze the backbone, and for LoRA give each of its matrices a low-rank update."""
+    if spec.kind == "none":
+        return
+    if not trained:
+        raise LmlabError(
+            f"adapter={spec.kind} would freeze random weights. Start from model=pretrained, or leave it out"
+        )
+    backbone = network.backbone.requires_grad_(False)
+    if spec.kind == "lora":
+        if not isinstance(network.architecture, TransformerSpec):
+            raise LmlabError("adapter=lora needs a Transformer. For this model choose adapter=frozen or none")
+        for name, module in list(backbone.named_modules()):
+            if isinstance(module, nn.Linear):
+                backbone.set_submodule(name, LowRank(module, spec.rank, spec.alpha))
+
+
+@torch.no_grad()
+def usual_rates(network: TaskModel, adapter: AdapterSpec, trained: bool) -> dict[str, float]:
+    """What `auto` stands for under optim, for AdamW. Call it before any adapter is in place."""
+    backbone, width = network.backbone, network.architecture.width
+    tables = [module.weight for module in backbone.modules() if isinstance(module, nn.Embedding)]
+    matrices = [weight for weight in backbone.parameters() if weight.ndim == 2 and all(weight is not t for t in tables)]
+    if not matrices or adapter.kind == "frozen":
+        return {"lr": _HEAD_ALONE, "embedding_scale": _MOST_TABLE_GAIN ** (1 / 3 if trained else 1), "head_scale": 1}
+    size = _size(matrices)
+    rate = min(_GENTLE * size, _FROM_SCRATCH * 2) / width if trained else _FROM_SCRATCH / width
+    rate *= _LOW_RANK_GAIN if adapter.kind == "lora" else 1
+    return {
+        "lr": rate,
+        "embedding_scale": min(max(1.0, _size([backbone.embedding.weight]) / size), _MOST_TABLE_GAIN),
+        "head_scale": max(1.0, (_HEAD_ALONE / rate) ** 0.5),
+    }
+
+
+def _size(weights: list[Tensor]) -> float:
+    """The root of the mean square of their entries."""
+    return (sum(weight.norm().item() ** 2 for weight in weights) / sum(weight.numel() for weight in weights)) ** 0.5

@@ -1,0 +1,79 @@
+"""Learning a task from labelled examples."""
+
+import logging
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import torch
+
+from lmlab.bundles.stored import Stored
+from lmlab.data.records import Task
+from lmlab.data.windows import shuffled_batch
+from lmlab.errors import LmlabError
+from lmlab.evaluation.tasks import evaluate
+from lmlab.nn.adapters import Rescaled, UsedRows, plain_weights
+from lmlab.objectives.predictor import NeuralPredictor
+from lmlab.objectives.rows import Tally, TaskBatch
+from lmlab.objectives.task_model import TaskModel
+from lmlab.training import assembly
+from lmlab.training.plan import Course
+from lmlab.training.settings import AdapterSpec, HeadSettings
+from lmlab.training.start import Assignment
+
+log = logging.getLogger("lmlab")
+
+_LONG = 90  # the percentile of the lengths that memory is planned for
+
+
+class FineTuning(Course):
+    network: TaskModel
+
+    def __init__(
+        self, job: Assignment, task: Task, head: HeadSettings, adapter: AdapterSpec, batch_size: int, seed: int
+    ) -> None:
+        self.examples, self.seed, trained = job.examples, seed, bool(job.start.weights)
+        spec = assembly.design_head(task, head, job.start, job.examples)
+        self.network, kept = network, _ = assembly.assemble_network(job.start, spec)
+        self.model = replace(job.start, weights={}, task=task, head=spec)
+        self.parameters = sum(weight.numel() for weight in network.parameters())
+        self.usual_rates = assembly.usual_rates(network, adapter, trained)
+        assembly.adapt(network, adapter, trained)
+
+        tally = Tally()
+        self.rows = [
+            row for row in network.objective.encode(job.examples.train, self.model.tokenizer, tally) if row.terms
+        ]
+        if not self.rows:
+            raise LmlabError(f"{job.examples.name} has no example that fits in {spec.length} tokens. Raise head.length")
+        lengths = [len(row.ids) for row in self.rows]
+        self.batch_size, self.epoch_tokens = min(batch_size, len(lengths)), sum(lengths)
+        self.batch_tokens = self.epoch_tokens * self.batch_size / len(lengths)
+        self.length = int(np.percentile(lengths, _LONG))
+        log.info(
+            f"Tokens: {self.epoch_tokens:,} to train on, {tally.unknown / max(1, tally.tokens):.2%} of them unknown "
+            f"({self.model.tokenizer.kind}, vocabulary {self.model.tokenizer.size:,})"
+        )
+        for what, count in tally.notes.items():
+            log.info(f"In the training data, {what}: {count:,}")
+
+        if adapter.kind == "none":
+            used = np.unique(np.fromiter(chain.from_iterable(row.ids for row in self.rows), np.int64))
+            network.set_submodule("backbone.embedding", UsedRows(network.backbone.embedding, torch.from_numpy(used)))
+        if task == "similarity" and not kept:
+            network.set_submodule("head.out", Rescaled(network.head.out, torch.tensor([r.target for r in self.rows])))
+
+    def batch(self, step: int) -> TaskBatch:
+        return TaskBatch(
+            [self.rows[index] for index in shuffled_batch(len(self.rows), self.batch_size, self.seed, step)]
+        )
+
+    def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
+        if not (records := self.examples.val):
+            return None
+        count = min(len(records), max(1, tokens * len(self.examples.train) // self.epoch_tokens))
+        sample = [records[index * len(records) // count] for index in range(count)]
+        return evaluate(NeuralPredictor(self.network, self.model.tokenizer, dtype), sample).metrics
+
+    def stored(self) -> Stored:
+        return replace(self.model, weights=plain_weights(self.network))

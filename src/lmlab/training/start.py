@@ -1,0 +1,76 @@
+"""What training on labelled data starts from: a saved model, a Hugging Face model, word vectors, or nothing."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import torch
+
+from lmlab.bundles.loading import Parts, locate
+from lmlab.bundles.stored import TABLE, Stored
+from lmlab.data.records import Examples
+from lmlab.errors import LmlabError
+from lmlab.interfaces import Tokenizer
+from lmlab.models.backbone import Architecture
+from lmlab.models.estimator import parse_estimator
+from lmlab.models.networks import parse_architecture
+from lmlab.models.static import SPREAD, StaticSpec
+from lmlab.specs import Spec, parse
+
+_SAMPLED = 256  # numbers of each weight that go into the fingerprint
+
+
+class PretrainedSpec(Spec, frozen=True):
+    kind: str
+    source: str | int | None
+    scratch: bool
+
+    def __post_init__(self) -> None:
+        if self.source is None:
+            raise LmlabError("model=pretrained needs a model. Give a run or a Hugging Face id as model.source=")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Labelled data, and the model that is to learn it. One that starts from scratch has no weights."""
+
+    examples: Examples
+    start: Stored
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self.examples.fingerprint.encode() + msgspec.json.encode(self.start.architecture))
+        digest.update(b"".join(self.start.tokenizer.files().values()))
+        for _, weight in sorted(self.start.weights.items()):
+            digest.update(weight.flatten()[:: max(1, weight.numel() // _SAMPLED)].float().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+
+def parse_start(model: Mapping[str, Any]) -> PretrainedSpec | Architecture:
+    if model.get("kind") == "pretrained":
+        return parse(PretrainedSpec, model, "model")
+    if not (estimator := parse_estimator(model)):
+        return parse_architecture(model)
+    if estimator.task != "embed":
+        raise LmlabError(f"A head can't be trained on model={estimator.kind}, which has no vectors. Choose a network")
+    return StaticSpec("static", model["width"])
+
+
+def find_start(spec: PretrainedSpec | Architecture, learn_tokenizer: Callable[[], Tokenizer]) -> Stored:
+    if isinstance(spec, Architecture):
+        return Stored(spec, learn_tokenizer(), {}, None)
+    found = locate(source := str(spec.source), "model.source")
+    start = _word_vectors(found, source) if isinstance(found, Parts) else found()
+    if spec.scratch:
+        return replace(start, weights={}, task=None, head=None, parent=None)
+    return replace(start, parent=source)
+
+
+def _word_vectors(parts: Parts, source: str) -> Stored:
+    if parts.vectors is None:
+        raise LmlabError(f"model.source: {source} is an n-gram model, which has no vectors for a head to read")
+    table = torch.tensor(parts.vectors().table, dtype=torch.float32)
+    table *= SPREAD / table.square().mean().sqrt()  # Vectors come in any size, and only their geometry matters.
+    return Stored(StaticSpec("static", table.shape[1]), parts.tokenizer, {TABLE: table}, None)
