@@ -10,14 +10,18 @@ HOME = Path(conf.__file__).parent
 NEEDS = {
     **dict.fromkeys(["data=files", "experiment=shakespeare", "experiment=kenlm"], "data.train=a"),
     "data=hub": "data.name=a/b",
+    "model=pretrained": "model.source=a",
+    **dict.fromkeys(["adapter=lora", "adapter=frozen"], "task=classify"),
     "task=embed": "model=word2vec",
 }
+TASKS = {"model=word2vec": "embed", "model=bert": "classify", "model=pretrained": "classify"}
 
 
 @pytest.mark.parametrize("choice", sorted(f"{file.parent.name}={file.stem}" for file in HOME.glob("*/[!_]*.yaml")))
 def test_every_shipped_choice_gives_valid_settings(choice):
     values = config.compose([choice, NEEDS.get(choice, "seed=0"), "trainer.device=cpu"])
-    assert parse(build.RunSpec, values, "").task == ("embed" if "word2vec" in choice or "embed" in choice else "clm")
+    named = [given.removeprefix("task=") for given in (choice, NEEDS.get(choice, "")) if given.startswith("task=")]
+    assert parse(build.RunSpec, values, "").task == (named[0] if named else TASKS.get(choice, "clm"))
 
 
 def test_the_command_line_beats_the_experiment_which_beats_the_model_and_the_size():

@@ -127,7 +127,9 @@ def _assignment(spec: build.RunSpec) -> Assignment:
     splits = ", ".join(f"{name} {len(records):,}" for name, records in _splits(examples, "train", "val", "test"))
     log.info(f"Data: {examples.name}; examples: {splits}")
     if labels := examples.labels:
-        log.info(f"Labels: {', '.join(labels[:_SHOWN_LABELS])}" + f", ... ({len(labels):,})" * (len(labels) > _SHOWN_LABELS))
+        log.info(
+            f"Labels: {', '.join(labels[:_SHOWN_LABELS])}" + f", ... ({len(labels):,})" * (len(labels) > _SHOWN_LABELS)
+        )
 
     def tokenizer() -> Tokenizer:
         assert spec.tokenizer
@@ -148,7 +150,9 @@ def _train_network(plan: Plan, material: data.Corpus | Assignment, folder: RunFo
     precision = "float32" if hardware.dtype.itemsize == 4 else api.AUTO
     with hardware.applied():
         progress = fit(plan, folder)
-        return _measure(folder, material, progress, plan.course.parameters, device=str(hardware.device), precision=precision)
+        return _measure(
+            folder, material, progress, plan.course.parameters, device=str(hardware.device), precision=precision
+        )
 
 
 def _measure(
@@ -180,8 +184,7 @@ def _measure(
             measures = evaluate_store(model.language_model, store, model.tokenizer.specials.unk)
             metrics |= {f"{split}/{name}": value for name, value in measures.items()}
     with replace_file(folder.metrics) as draft:
-        draft.write_bytes(to_json(metrics, indent=2).encode() + b"
-")
+        draft.write_bytes(to_json(metrics, indent=2).encode() + b"\n")
     return model
 
 

@@ -63,7 +63,7 @@ class Lanes(Windows):
 
 
 def shuffled_batch(count: int, batch_size: int, seed: int, step: int) -> list[int]:
-    """The numbers of a step's examples, of which there are `count`. Each epoch visits every one once, in a new order."""
+    """The numbers of a step's examples, out of `count`. Each epoch visits every one once, in a new order."""
     visits = (divmod(number, count) for number in range(step * batch_size, (step + 1) * batch_size))
     return [_shuffled(index, count, _draws(seed, epoch)[1:]) for epoch, index in visits]
 
