@@ -14,7 +14,7 @@ from msgspec import structs
 
 from lmlab.data.cache import cached
 from lmlab.data.formats import describe_notes, read_texts
-from lmlab.data.fragments import Fragment, first_bytes, in_chunks, in_units
+from lmlab.data.fragments import Fragment, each_a_record, first_bytes, in_chunks, in_units
 from lmlab.data.rows import Notes
 from lmlab.data.sources import Source, find_sources
 from lmlab.data.spec import DataSpec
@@ -32,7 +32,7 @@ from lmlab.text.vocabulary import CharTokenizer
 
 log = logging.getLogger("lmlab")
 
-_VERSION = 3  # Raise it with any change that turns the same files and settings into other tokens.
+_VERSION = 4  # Raise it with any change that turns the same files and settings into other tokens.
 _PROGRESS_SECONDS = 10
 
 
@@ -61,7 +61,7 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec) -> Corpus:
             splits, notes = _read_splits(data, sources, Path(scratch))
             if _identities(sources) != content:
                 raise LmlabError(f"{sources['train'].name} changed while it was read. Try again when it is complete")
-            chosen = fixed or _train_tokenizer(tokenizer, splits["train"], data)
+            chosen = fixed or _learn_from_split(tokenizer, splits["train"], data)
             chosen.save(folder / "tokenizer")
             unit = data.unit or chosen.unit
             stores = {
@@ -86,6 +86,14 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec) -> Corpus:
         test=stores.get("test"),
         unit=facts["unit"],
     )
+
+
+def learn_tokenizer(spec: TokenizerSpec, texts: Iterable[str], seed: int) -> ChunkedTokenizer:
+    """The tokenizer that these settings name, or one learned from texts that fit in memory."""
+    if fixed := _fixed_tokenizer(spec):
+        return fixed
+    texts = list(texts)
+    return _train_tokenizer(spec, each_a_record(texts), sum(len(text.encode()) for text in texts), seed)
 
 
 def _read_splits(
@@ -124,14 +132,19 @@ def _fixed_tokenizer(spec: TokenizerSpec) -> ChunkedTokenizer | None:
     return WORD_TOKENIZERS[spec.kind].from_list(fields[0] for fields in lines if fields)
 
 
-def _train_tokenizer(spec: TokenizerSpec, train: Split, data: DataSpec) -> ChunkedTokenizer:
+def _learn_from_split(spec: TokenizerSpec, train: Split, data: DataSpec) -> ChunkedTokenizer:
     fragments = in_units(_progress(train.read(), "Learning the vocabulary"), data.unit or "document")
+    return _train_tokenizer(spec, fragments, train.bytes(), data.seed)
+
+
+def _train_tokenizer(spec: TokenizerSpec, fragments: Iterable[Fragment], size: int, seed: int) -> ChunkedTokenizer:
+    """`size` is that of the fragments, in bytes."""
     texts = (chunk for chunk, _ in in_chunks(fragments, at_space))
     if spec.kind == "char":
         return CharTokenizer.train(texts, spec.size)
     if spec.kind in WORD_TOKENIZERS:
         return WORD_TOKENIZERS[spec.kind].train(texts, spec.size)
-    return SubwordTokenizer.train(spec.kind, texts, spec.size, train.bytes(), data.seed)
+    return SubwordTokenizer.train(spec.kind, texts, spec.size, size, seed)
 
 
 def _identities(sources: dict[str, Source]) -> dict[str, str]:

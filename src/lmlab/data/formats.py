@@ -1,59 +1,108 @@
-"""Telling a file's format, and reading its documents."""
+"""Telling a file's format, and reading its documents or its rows."""
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import get_args
 
-from lmlab.data import rows, wiki
+from lmlab.data import wiki
+from lmlab.data.binary_rows import read_parquet, read_spreadsheet
+from lmlab.data.columns import column_texts
+from lmlab.data.conll import read_conll
+from lmlab.data.delimited import read_delimited
 from lmlab.data.fragments import Fragment, each_a_record, line_runs, one_record, whole, whole_lines
-from lmlab.data.reading import plain_suffix, read_blocks
+from lmlab.data.json_rows import read_json, read_json_lines
+from lmlab.data.reading import open_bytes, plain_suffix, read_blocks
+from lmlab.data.rows import Notes, Rows, with_text
 from lmlab.data.spec import Format
 from lmlab.errors import LmlabError
 
 log = logging.getLogger("lmlab")
 
-_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
-_TABLES = (".csv", ".tsv", ".xlsx")
+BY_SUFFIX = {
+    **{f".{format}": format for format in ("csv", "tsv", "json", "jsonl", "parquet", "xlsx", "conll")},
+    **{".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet", ".conllu": "conll"},
+    **dict.fromkeys([".xls", ".xlsm", ".ods"], "xlsx"),
+}
+_BY_BYTES = {"parquet": re.compile(b"PAR1\x15"), "xlsx": re.compile(b"PK\x03\x04")}
 _BY_START = {
     "mediawiki": re.compile(r"\s*(<\?xml[^>]*>\s*)?<mediawiki\b"),
     "wikiextractor": re.compile(r"\s*<doc id="),
-    "jsonl": re.compile(r'\s*\{ *"[^"\n]*" *:'),
+    "jsonl": re.compile(r'\s*\{ *"[^"\n]*" *:.*\n\s*\{'),
+    "json": re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*" *:'),
 }
 
 
-def open_documents(
-    path: Path, text: str | int | None, encoding: str | None, format: str | None, notes: rows.Notes
-) -> tuple[str, Iterator[Fragment]]:
-    """The format of a file, and its documents: its rows, its articles, or the whole of a plain text."""
-    suffix = plain_suffix(path)
-    if format is None and suffix in _TABLES:
-        raise LmlabError(
-            f"{path} is a {suffix} table, which lmlab does not read. "
-            "Save it as JSON Lines or Parquet, or read it as plain text with data.format=text"
-        )
-    format = format or _BY_SUFFIX.get(suffix)
-    if format == "parquet":
-        return format, each_a_record(rows.with_text(rows.parquet_texts(path, text), notes))
+@dataclass(frozen=True)
+class Opened:
+    """A file of known format, to be read once."""
+
+    path: Path
+    format: str
+    head: str  # the first of the blocks; a binary format has none
+    blocks: Iterator[str]
+
+    def lines(self) -> Iterator[str]:
+        return whole_lines(one_record(self.blocks))
+
+    def rows(self, expected: Collection[str], notes: Notes) -> Rows:
+        """`expected` are the names that the user has given for columns. Plain text is tried as a table."""
+        name = str(self.path)
+        match self.format:
+            case "parquet":
+                return read_parquet(name, self.path)
+            case "xlsx":
+                return read_spreadsheet(self.path, expected, notes)
+            case "jsonl":
+                return read_json_lines(name, self.lines(), notes)
+            case "json":
+                return read_json(name, "".join(self.blocks), expected, notes)
+            case "conll":
+                return read_conll(name, self.lines(), expected, notes)
+            case "csv" | "tsv" | "text":
+                return read_delimited(name, self.blocks, self.format == "tsv", expected, notes)
+        raise LmlabError(f"{name} holds wiki articles, which have no columns. Give a table")
+
+
+def open_file(path: Path, encoding: str | None, format: str | None) -> Opened:
+    if format is not None and format not in get_args(Format):
+        raise LmlabError(f'"{format}" is not a format. Choose from {", ".join(get_args(Format))}')
+    named = format or BY_SUFFIX.get(plain_suffix(path))
+    if format is None and named not in _BY_BYTES and path.is_file():  # A pipe can't be read twice.
+        with open_bytes(path) as file:
+            first = file.read(8)
+        named = next((name for name, start in _BY_BYTES.items() if start.match(first)), named)
+    if named in _BY_BYTES:
+        return Opened(path, named, "", iter(()))
     rest = read_blocks(path, encoding)
     head = next(rest, "")
-    blocks = chain([head], rest)
-    format = format or next((name for name, start in _BY_START.items() if start.match(head)), "text")
-    lines = whole_lines(one_record(blocks))
-    match format:
+    shown = next((name for name, start in _BY_START.items() if start.match(head)), "text")
+    if format is None and {named, shown} == {"json", "jsonl"}:  # Each is often saved under the other's name.
+        named = "json" if head.lstrip().startswith("[") else "jsonl"
+    return Opened(path, named or shown, head, chain([head], rest))
+
+
+def open_documents(
+    path: Path, text: str | int | None, encoding: str | None, format: str | None, notes: Notes
+) -> tuple[str, Iterator[Fragment]]:
+    """The format of a file, and its documents: its rows, its articles, or the whole of a plain text."""
+    file = open_file(path, encoding, format)
+    if format is None and file.format == "text" and text is not None and "\t" in file.head.partition("\n")[0]:
+        file = replace(file, format="tsv")
+    match file.format:
         case "text":
-            return format, one_record(blocks)
-        case "jsonl":
-            texts = rows.with_text(rows.jsonl_texts(lines, str(path), text, notes), notes)
+            return file.format, one_record(file.blocks)
         case "mediawiki":
-            texts = wiki.dump_articles(blocks, str(path), notes)
+            texts = wiki.dump_articles(file.blocks, str(path), notes)
         case "wikiextractor":
-            texts = wiki.extracted_articles(lines, str(path), notes)
+            texts = wiki.extracted_articles(file.lines(), str(path), notes)
         case _:
-            raise LmlabError(f'"{format}" is not a format. Choose from {", ".join(get_args(Format))}')
-    return format, each_a_record(texts)
+            rows = file.rows([] if text is None else [str(text)], notes)
+            texts = with_text(column_texts(rows, text, words=file.format == "conll"), notes)
+    return file.format, each_a_record(texts)
 
 
 def read_texts(
@@ -82,12 +131,12 @@ def _read(
     format: str | None,
     records_of: Callable[[str], Callable[[Iterator[Fragment]], Iterator[str]]],
 ) -> Iterator[str]:
-    notes = rows.Notes()
+    notes = Notes()
     format, documents = open_documents(path, text, encoding, format, notes)
     yield from records_of(format)(documents)
     for note in describe_notes(str(path), notes):
         log.info(note)
 
 
-def describe_notes(name: str, notes: rows.Notes) -> list[str]:
+def describe_notes(name: str, notes: Notes) -> list[str]:
     return [f"{name}: {what}: {count:,}" for what, count in notes.items() if count]

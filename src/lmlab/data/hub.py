@@ -6,14 +6,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 from lmlab.data import fragments, rows
-from lmlab.data.cache import recall, remember
+from lmlab.data.cache import cached, recall, remember
+from lmlab.data.columns import column_texts
 from lmlab.data.spec import DataSpec
 from lmlab.errors import LmlabError
 from lmlab.text.hub import HubUnreachable, asking_hub, dataset_commit
 
 log = logging.getLogger("lmlab")
+
+_FILE = "rows.parquet"
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,28 @@ class HubSplit:
         return f"{self.name} {self.commit}"
 
     def read(self, notes: rows.Notes, limit: int | None) -> Iterator[fragments.Fragment]:
+        texts = column_texts(rows.from_objects(self.name, enumerate(self._stream(), 1)), self.data.text)
+        if self.data.rows_are_lines:
+            return fragments.one_record(text.removesuffix("\n") + "\n" for text in islice(texts, limit))
+        return fragments.each_a_record(islice(rows.with_text(texts, notes), limit))
+
+    def download(self) -> Path:
+        """The whole split as a Parquet file in the cache, with the names of its classes."""
+
+        def build(folder: Path) -> dict[str, Any]:
+            table = self._open()
+            with asking_hub(str(self.data.name), "data.name"):
+                table.to_parquet(str(folder / _FILE))
+            return {}
+
+        return cached(json.dumps([_FILE, self.identity()]), build)[0] / _FILE
+
+    def _stream(self) -> Iterator[dict[str, object]]:
+        table = self._open()
+        with asking_hub(str(self.data.name), "data.name"):
+            yield from table
+
+    def _open(self) -> Any:
         dataset_commit(str(self.data.name), self.commit)  # fails in seconds, where `datasets` would keep trying
         import datasets
 
@@ -39,27 +66,14 @@ class HubSplit:
         with asking_hub(name, "data.name"):
             try:
                 # The prefix keeps a local folder of the same name from being read instead.
-                table = datasets.load_dataset(
-                    f"hf://datasets/{name}", config, split=self.split, revision=self.commit, streaming=True
-                )
+                splits = datasets.load_dataset(f"hf://datasets/{name}", config, revision=self.commit, streaming=True)
             except (ValueError, RuntimeError, FileNotFoundError) as error:
                 cause = " ".join(str(error).partition("Example of usage")[0].split()).rstrip(".")
-                raise LmlabError(
-                    f"{self.name} can't be opened: {cause}. Check data.config, data.revision and the split names"
-                ) from None
-        texts = self._texts(iter(table))
-        if self.data.rows_are_lines:
-            return fragments.one_record(text.removesuffix("\n") + "\n" for text in islice(texts, limit))
-        return fragments.each_a_record(islice(rows.with_text(texts, notes), limit))
-
-    def _texts(self, table: Iterator[dict[str, object]]) -> Iterator[str]:
-        column = None
-        with asking_hub(str(self.data.name), "data.name"):
-            for number, row in enumerate(table, 1):
-                if column is None:
-                    holds_text = {key: isinstance(value, str) for key, value in row.items()}
-                    column = rows.choose_column(holds_text, self.data.text, self.name)
-                yield rows.cell_text(row[column], column, f"{self.name}, row", number)
+                raise LmlabError(f"{self.name} can't be opened: {cause}. Check data.config and data.revision") from None
+        for split in (self.split, f"{self.split}_matched"):  # The second is MNLI's name for it.
+            if split in splits:
+                return splits[split]
+        raise LmlabError(f'{name} has no split "{self.split}". Choose from {", ".join(map(str, splits))}')
 
 
 def hub_sources(data: DataSpec) -> dict[str, HubSplit]:

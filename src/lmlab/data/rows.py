@@ -1,48 +1,126 @@
-"""The text column of JSON Lines, Parquet and hub rows."""
+"""A table in flight, whatever its format, and what its cells hold."""
 
-import json
+import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
-from lmlab.data.reading import open_bytes
 from lmlab.errors import LmlabError
 
 Notes = Counter[str]
 """How often each thing happened that the user should hear of, such as "rows without text skipped"."""
 
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+Cell = Any
+"""Text from CSV and TSV; from other formats also None, numbers, dates, lists and objects."""
+
+Row = tuple[int, Sequence[Cell]]
+"""Its number in the file, and a cell for each column."""
+
+SAMPLE = 1000  # rows, from which a table's header and columns are told
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++"""
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})[\s,]*+)*+\]")
 
 
-def choose_column(holds_text: Mapping[str, bool], wanted: str | int | None, place: str) -> str:
-    """The column that is named or numbered (from 0), else the one called text, else the only one that holds text."""
-    names = list(holds_text)
-    name = "text" if wanted is None else str(wanted)
-    alike = [column for column in names if column.strip().casefold() == name.strip().casefold()]
-    textual = [column for column in names if holds_text[column]]
-    if name in names:
-        return name
-    if len(alike) == 1:
-        return alike[0]
-    if name.isdecimal() and int(name) < len(names):
-        return names[int(name)]
-    if wanted is None and len(textual) == 1:
-        return textual[0]
-    listed = ", ".join(f'"{column}"' for column in names[:20]) or "none"
-    example = textual[-1] if textual else "NAME"
-    raise LmlabError(f'{place} has no column "{name}". Its columns are {listed}: choose with data.text={example}')
+@dataclass
+class Rows:
+    """The rows can be read once. Those that `sample` has seen are still to come."""
+
+    name: str
+    header: list[str]  # empty names where the file has none; objects with new keys lengthen it as they are read
+    rows: Iterator[Row]
+    unit: str = "row"  # what the numbers count
+    classes: Mapping[int, Sequence[str]] = field(
+        default_factory=dict
+    )  # by column, the names that its numbers stand for
+    sample: list[Sequence[Cell]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        first = list(islice(self.rows, SAMPLE))
+        self.sample = [cells for _, cells in first]
+        self.rows = chain(first, self.rows)
+
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self.unit} {number}"
+
+    def title(self, column: int) -> str:
+        """What the user calls a column."""
+        return self.header[column].strip() or str(column)
+
+    def text(self, row: Row, column: int) -> str:
+        cell = row[1][column]
+        if type(cell) is str:
+            return cell
+        if isinstance(cell, list | dict | bytes):
+            raise LmlabError(
+                f'{self.place(row[0])}: "{self.title(column)}" holds a value of type {type(cell).__name__}, not text. '
+                "Choose with data.text="
+            )
+        return as_text(cell)
 
 
-def cell_text(value: Any, column: str, place: str, row: int) -> str:
-    """A cell's text; an empty one gives "". `place` ends in the word for a row."""
-    if value is None or value != value:  # pandas writes an empty cell as NaN
+def from_objects(name: str, objects: Iterable[tuple[int, Mapping[str, Cell]]], unit: str = "row") -> Rows:
+    """The columns are the keys of all the objects."""
+    objects = iter(objects)
+    first = list(islice(objects, SAMPLE))
+    header: list[str] = []
+    columns: dict[str, int] = {}
+
+    def admit(values: Mapping[str, Cell]) -> None:
+        for key in values:
+            if key not in columns:
+                alike = [column for old, column in columns.items() if old not in values and fold(old) == fold(key)]
+                columns[key] = alike[0] if alike else len(header)
+                header.extend([] if alike else [key])
+            if len(header) > SAMPLE:
+                raise LmlabError(f"{name} has more than {SAMPLE:,} different keys. Give every row the same ones")
+
+    def rows() -> Iterator[Row]:
+        for number, values in chain(first, objects):
+            if list(values) == header:
+                yield number, list(values.values())
+                continue
+            admit(values)
+            cells = [None] * len(header)
+            for key, value in values.items():
+                cells[columns[key]] = value
+            yield number, cells
+
+    for _, values in first:
+        admit(values)
+    return Rows(name, header, rows(), unit)
+
+
+def fold(name: str) -> str:
+    """The same for names that differ only in case or spaces."""
+    return " ".join(name.split()).casefold()
+
+
+def as_text(cell: Cell) -> str:
+    """As a CSV file would have it: 1.0 is 1, and an empty cell, which pandas writes as NaN, is ""."""
+    if cell is None or cell != cell:
         return ""
-    if not isinstance(value, str):
-        kind = type(value).__name__
-        raise LmlabError(f'{place} {row}: "{column}" holds a value of type {kind}, not text. Choose with data.text=')
-    return value
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def as_list(cell: Cell) -> list[Cell] | None:
+    """The items of a list, also of one that Python, numpy or JSON has printed into a cell of text."""
+    if isinstance(cell, list):
+        return cell
+    if isinstance(cell, str) and "[" in cell and _LIST.fullmatch(cell.strip()):
+        try:
+            return [ast.literal_eval(item) if "\\" in item else _unquote(item) for item in re.findall(_ITEM, cell)]
+        except (SyntaxError, ValueError):
+            return None
+    return None
+
+
+def _unquote(item: str) -> str:
+    return item[1:-1] if item[0] in "'\"" else item
 
 
 def with_text(texts: Iterable[str], notes: Notes) -> Iterator[str]:
@@ -51,40 +129,3 @@ def with_text(texts: Iterable[str], notes: Notes) -> Iterator[str]:
             yield text
         else:
             notes["rows without text skipped"] += 1
-
-
-def jsonl_texts(lines: Iterable[str], name: str, wanted: str | int | None, notes: Notes) -> Iterator[str]:
-    column = None
-    for number, line in enumerate(lines, 1):
-        if not line or line.isspace():
-            continue
-        try:
-            row = json.loads(line)
-            if not isinstance(row, dict):
-                raise ValueError("no object")
-        except (ValueError, RecursionError) as error:
-            cause = f" ({error.msg}: column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
-            raise LmlabError(
-                f"{name}, line {number}: not a JSON object{cause}. "
-                "Write one object on each line, or read the file as plain text with data.format=text"
-            ) from None
-        if column is None:
-            column = choose_column({key: isinstance(value, str) for key, value in row.items()}, wanted, name)
-        key = column if column in row else choose_column(dict.fromkeys(row, True), column, f"{name}, line {number},")
-        text = cell_text(row[key], key, f"{name}, line", number)
-        if not text.isascii() and "\\u" in line:  # An escape can spell half of a surrogate pair.
-            text, halves = _HALF_CHARACTER.subn("\ufffd", text)
-            notes["broken characters replaced"] += halves
-        yield text
-
-
-def parquet_texts(path: Path, wanted: str | int | None) -> Iterator[str]:
-    import pyarrow.parquet
-
-    with open_bytes(path) as file:
-        table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        column = choose_column({f.name: "string" in str(f.type) for f in table.schema_arrow}, wanted, str(path))
-        batches = table.iter_batches(batch_size=256, columns=[column], use_threads=False)
-        values = (value for batch in batches for value in batch.column(0).to_pylist())
-        for number, value in enumerate(values, 1):
-            yield cell_text(value, column, f"{path}, row", number)

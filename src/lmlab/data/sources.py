@@ -65,6 +65,10 @@ class Files:
     paths: list[Path]
     data: DataSpec
 
+    @property
+    def encoding(self) -> str | None:
+        return None if self.data.encoding is None else str(self.data.encoding)
+
     def identity(self) -> str:
         """A hash of the files. Large ones are hashed again only when a size, a time or an inode has changed."""
         try:
@@ -92,8 +96,7 @@ class Files:
 
     def _read(self, path: Path, notes: Notes, limit: int | None) -> Iterator[Fragment]:
         data = self.data
-        encoding = None if data.encoding is None else str(data.encoding)
-        format, documents = open_documents(path, data.text, encoding, data.format, notes)
+        format, documents = open_documents(path, data.text, self.encoding, data.format, notes)
         if format != "text":
             return documents
         if data.text is not None and data.format is None and len(self.paths) == 1:

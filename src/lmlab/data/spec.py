@@ -8,7 +8,7 @@ from lmlab.specs import Count, Fraction, Spec
 
 Name = str | int  # Hydra reads a name such as 2024 as a number.
 Place = Name | list[Name]
-Format = Literal["text", "jsonl", "parquet", "mediawiki", "wikiextractor"]
+Format = Literal["text", "csv", "tsv", "json", "jsonl", "parquet", "xlsx", "conll", "mediawiki", "wikiextractor"]
 
 HELD_OUT = ("val", "test")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMG])B?", re.IGNORECASE)
@@ -25,6 +25,9 @@ class DataSpec(Spec, frozen=True):
     limit: Count | str | None
     seed: int
     text: Name | None
+    text_pair: Name | None
+    label: Name | list[Name] | None
+    label_separator: str | None
     # Keys that only some sources have.
     encoding: Name | None = None
     format: Format | None = None

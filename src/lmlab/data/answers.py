@@ -1,0 +1,65 @@
+"""The answers to a question, from a cell in any of the usual shapes, and their places in the context."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from itertools import zip_longest
+
+from lmlab.data.records import Span
+from lmlab.data.rows import Cell, Notes, as_list, as_text
+
+Answer = tuple[str, int | None]
+"""Its text, and where the file says that it starts."""
+
+
+def read_answers(cell: Cell, starts: Cell = None) -> list[Answer] | None:
+    """An empty list says that the context has no answer; an empty cell, which gives None, says nothing."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[{")):
+        cell = _printed(cell.strip())
+    if isinstance(cell, dict):
+        return read_answers(cell.get("text"), cell.get("answer_start", cell.get("start")))
+    # As text, "[1]" could be the answer itself.
+    items = None if isinstance(cell, str) and re.fullmatch(r"\[\d+\]", cell) else as_list(cell)
+    if items is None:
+        return [(as_text(cell), _offset(starts))] if as_text(cell).strip() else None
+    pairs = zip_longest(items, (as_list(starts) or [starts])[: len(items)])
+    return [answer for item, start in pairs for answer in read_answers(item, start) or ()]
+
+
+def locate(answers: list[Answer], context: str, notes: Notes) -> tuple[Span, ...]:
+    """A wrong offset moves to the nearest place that has the text. Without one, whole words come first."""
+    spans = []
+    for written, start in answers:
+        text = written.strip()
+        if start is not None and start >= 0 and context.startswith(written, start):
+            spans.append(Span(text, start + written.index(text)))
+            continue
+        pattern = re.escape(text)
+        forms = (
+            rf"(?<![A-Za-z\d]){pattern}(?![A-Za-z\d])",
+            pattern,
+            "(?i)" + r"\s+".join(map(re.escape, text.split())),
+        )
+        found = next((matches for form in forms if (matches := list(re.finditer(form, context)))), None)
+        if found is None:
+            notes["answers that are not in their context skipped"] += 1
+            continue
+        notes["wrong offsets of answers repaired"] += start is not None
+        nearest = min(found, key=lambda match: abs(match.start() - (start or 0)))
+        spans.append(Span(nearest[0], nearest.start()))
+    return tuple(spans)
+
+
+def _offset(cell: Cell) -> int | None:
+    text = as_text((as_list(cell) or [cell])[0]).strip().removesuffix(".0")
+    return int(text) if re.fullmatch(r"-?\d{1,12}", text) else None
+
+
+def _printed(text: str) -> Cell:
+    """An object as JSON or Python has printed it, perhaps with numpy's arrays in it."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(re.sub(r"\barray\((\[.*?\])(,\s*dtype=[^)]+)?\)", r"\1", text, flags=re.DOTALL))
+    return text

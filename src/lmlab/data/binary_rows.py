@@ -1,0 +1,74 @@
+"""Parquet files and spreadsheets, whose cells have types."""
+
+import io
+import json
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lmlab.data.headers import from_grid, is_name
+from lmlab.data.reading import open_bytes
+from lmlab.data.rows import Notes, Row, Rows
+from lmlab.errors import LmlabError
+
+log = logging.getLogger("lmlab")
+
+
+def read_parquet(name: str, path: Path) -> Rows:
+    import pyarrow.parquet
+
+    with open_bytes(path) as file:
+        schema = pyarrow.parquet.read_schema(file)
+
+    def rows() -> Iterator[Any]:
+        with open_bytes(path) as file:
+            table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            for batch in table.iter_batches(batch_size=256, use_threads=False):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+    classes = {}
+    with suppress(KeyError, TypeError, ValueError, AttributeError):  # Only `datasets` writes this.
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        classes = {at: names for at, column in enumerate(schema.names) if (names := _class_names(features.get(column)))}
+    return Rows(name, schema.names, enumerate(rows(), 1), classes=classes)
+
+
+def _class_names(feature: Any) -> list[str]:
+    if isinstance(feature, list):
+        return _class_names(feature[0]) if feature else []
+    if not isinstance(feature, dict):
+        return []
+    if feature.get("_type") == "ClassLabel":
+        return [str(name) for name in feature["names"]]
+    return _class_names(feature.get("feature"))
+
+
+def read_spreadsheet(path: Path, expected: Collection[str], notes: Notes) -> Rows:
+    """The first sheet that has a usual or an expected name in its first rows, else the first that has cells."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with open_bytes(path) as file:
+        content = io.BytesIO(file.read())
+    try:
+        book = CalamineWorkbook.from_filelike(content)
+        shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        sheets = [book.get_sheet_by_name(s.name) for s in book.sheets_metadata if (s.typ, s.visible) == shown]
+    except CalamineError as error:
+        raise LmlabError(f"{path} is damaged, locked or no spreadsheet ({error}). Save it again as .xlsx") from None
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if not sheets:
+        return Rows(str(path), [], iter(()))
+    named = (s for s in sheets if any(is_name(str(cell), expected) for row in s.to_python(nrows=10) for cell in row))
+    sheet = next(named, sheets[0])
+    if len(sheets) > 1:
+        log.info(f'{path}: reading only the sheet "{sheet.name}", of {len(sheets)} sheets')
+    top = sheet.start[0] if sheet.start else 0
+    grid: Iterator[Row] = enumerate(([_whole(cell) for cell in row] for row in sheet.to_python()), top + 1)
+    return from_grid(str(path), grid, expected, notes)
+
+
+def _whole(cell: object) -> object:
+    """Spreadsheets keep 1 as 1.0."""
+    return int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**53 else cell

@@ -1,0 +1,237 @@
+"""Labelled data: for training, for evaluating a model on a file, and without targets for predicting."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from lmlab.data.binary_rows import read_parquet
+from lmlab.data.columns import Roles, Wanted, choose_roles
+from lmlab.data.conll import is_conll
+from lmlab.data.delimited import has_header
+from lmlab.data.formats import Opened, describe_notes, open_file
+from lmlab.data.hub import HubSplit
+from lmlab.data.labels import choose_labels, count_labels, report_joined, respell
+from lmlab.data.records import Examples, Labelled, Question, Rated, Record, Tagged, Task
+from lmlab.data.rows import Notes, Rows
+from lmlab.data.sources import Files, Source, find_sources
+from lmlab.data.spec import DataSpec, Name
+from lmlab.data.strata import cut_records, input_of, limit_records
+from lmlab.data.tables import Table
+from lmlab.data.targets import Reader
+from lmlab.errors import LmlabError
+
+log = logging.getLogger("lmlab")
+
+_NAMED_SETS = {"classify": "sst2", "similarity": "glue data.config=stsb", "tag": "conll2003", "qa": "squad"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    items: list[Record | str]  # one for each row, line, sentence or question; a text to be tagged is a str
+    table: Table | None  # the file's own header and cells, if it is a table
+
+
+@dataclass
+class _Read:
+    """What the tables of one split gave."""
+
+    records: list[Record] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    declared: Sequence[str] = ()
+    articles: dict[str, str] = field(default_factory=dict)
+    pair: bool | None = None
+
+
+def prepare_examples(spec: DataSpec, task: Task) -> Examples:
+    if spec.kind == "wiki":
+        raise LmlabError(
+            f"task={task} learns from labelled examples, and data=wiki has none. "
+            f"Give your own with data=files data.train=FILE, or choose data={_NAMED_SETS[task]}"
+        )
+    sources = find_sources(spec)
+    name = sources["train"].name
+    separator = None if spec.label_separator is None else str(spec.label_separator)
+    wanted = Wanted(spec.text, spec.text_pair, spec.label)
+    read = _read(name, _tables(sources.pop("train"), task), task, wanted, separator)
+    everything = respell(read.records, choose_labels(read.records, read.declared), name)
+    records = limit_records(everything, spec)
+    labels = choose_labels(records, read.declared)
+    _check_targets(records, labels, task, name)
+    splits = cut_records(records, spec, read.articles, name)
+    wanted = replace(wanted, pair=read.pair, trained=read.columns)
+    trained_on = set(map(input_of, splits["train"])) if sources else set()
+    for split, source in sources.items():
+        held = _read(source.name, _tables(source, task), task, wanted, separator)
+        splits[split] = respell(held.records, labels, source.name, read.declared)
+        shared = sum(input_of(record) in trained_on for record in held.records)
+        _report(source.name, Notes({"examples also in the training data, which flatter the scores": shared}))
+    return Examples(
+        name=name + ("" if spec.limit is None else f" (data.limit={spec.limit})"),
+        fingerprint=hashlib.sha256(msgspec.json.encode([labels, sorted(splits.items())])).hexdigest()[:16],
+        train=splits["train"],
+        val=splits.get("val"),
+        test=splits.get("test"),
+        labels=labels,
+        multiple=any(len(r.labels) != 1 for own in (everything, *splits.values()) for r in own if type(r) is Labelled),
+        columns=read.columns,
+    )
+
+
+def read_examples(
+    path: Path,
+    task: Task,
+    *,
+    text: Name | None = None,
+    text_pair: Name | None = None,
+    label: Name | Sequence[Name] | None = None,
+    label_separator: str | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    known: Sequence[str] = (),
+    columns: Mapping[str, str] = {},
+    pair: bool | None = None,
+) -> list[Record]:
+    """`known` are the model's labels, `columns` its training table's names, and `pair` whether it reads two texts."""
+    wanted = Wanted(text, text_pair, label, pair, columns, known)
+    table = partial(_file_rows, Path(path), task, encoding, format)
+    return respell(_read(str(path), [table], task, wanted, label_separator).records, known, str(path), known)
+
+
+def read_inputs(
+    path: Path,
+    task: Task,
+    *,
+    pair: bool | None,
+    text: Name | None = None,
+    text_pair: Name | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    columns: Mapping[str, str] = {},
+) -> Inputs:
+    wanted, notes = Wanted(text, text_pair, None, pair, columns), Notes()
+    file = _open(Path(path), task, encoding, format, wanted)
+    chosen = text is not None or text_pair is not None
+    if file.format == "text" and (format or not (chosen or has_header(file.head, wanted.names))):
+        return Inputs(line_inputs(file.lines(), task, pair, str(path)), None)
+    rows = file.rows(wanted.names, notes)
+    if not rows.sample:
+        return Inputs([], Table(rows.header, []))
+    reader = Reader(rows, choose_roles(rows, task, wanted, labelled=False), notes)
+    every = list(rows.rows)
+    items = [reader.unlabelled(task, row) for row in every]
+    _report(str(path), notes)
+    cells = [[*cells, *[None] * (len(rows.header) - len(cells))] for _, cells in every]
+    return Inputs(items, None if file.format == "conll" else Table(rows.header, cells))
+
+
+def line_inputs(lines: Iterable[str], task: Task, pair: bool | None, name: str) -> list[Record | str]:
+    """An item a line, with a tab between the two texts of a pair, and between a question and its context."""
+    if task == "tag":
+        return list(lines)
+    items: list[Record | str] = []
+    for number, line in enumerate(lines, 1):
+        first, tab, second = line.partition("\t")
+        paired = task == "qa" or pair or (pair is None and bool(tab))
+        if paired and line.strip() and line.count("\t") != 1:
+            what = "a question and its context" if task == "qa" else "the two texts of a pair"
+            raise LmlabError(
+                f"{name}, line {number}: {line.count(chr(9))} tabs. Put one between {what}, "
+                "or choose the columns of a table with data.text= and data.text_pair="
+            )
+        texts = (first.strip(), second.strip()) if paired else (line.strip(), None)
+        items.append(Question(first.strip(), second) if task == "qa" else _TEXTS[task](*texts))
+    return items
+
+
+_TEXTS: dict[str, Callable[[str, str | None], Record]] = {"classify": Labelled, "similarity": Rated}
+_Opener = Callable[[Wanted, Notes], Rows]
+
+
+def _open(path: Path, task: Task, encoding: str | None, format: str | None, wanted: Wanted) -> Opened:
+    file = open_file(path, encoding, format)
+    if format is None and task == "tag" and file.format in ("text", "tsv") and is_conll(file.head):
+        return replace(file, format="conll")
+    if file.format == "conll" and task != "tag":
+        raise LmlabError(f"{path} has a tag for each word, which task={task} does not read. Use task=tag, or a table")
+    return file
+
+
+def _file_rows(path: Path, task: Task, encoding: str | None, format: str | None, wanted: Wanted, notes: Notes) -> Rows:
+    file = _open(path, task, encoding, format, wanted)
+    if task == "tag" and file.format == "text" and not has_header(file.head, wanted.names):
+        file = replace(file, format="conll")
+    return file.rows(wanted.names, notes)
+
+
+def _tables(source: Source, task: Task) -> list[_Opener]:
+    if isinstance(source, HubSplit):
+        return [lambda wanted, notes: read_parquet(source.name, source.download())]
+    assert isinstance(source, Files)
+    return [partial(_file_rows, path, task, source.encoding, source.data.format) for path in source.paths]
+
+
+def _read(name: str, tables: Sequence[_Opener], task: Task, wanted: Wanted, separator: str | None) -> _Read:
+    if separator == "":
+        raise LmlabError('data.label_separator= is empty. Give what stands between two labels, such as ";"')
+    read, notes = _Read(), Notes()
+    for table in tables:
+        rows = table(wanted, notes)
+        if not rows.sample:
+            notes["files without rows skipped"] += 1
+            continue
+        roles = choose_roles(rows, task, wanted, labelled=True)
+        reader = Reader(rows, roles, notes, separator, read.articles)
+        if read.pair is None:  # The other files of a folder follow the first.
+            chosen = _by_role(roles)
+            read.columns = {role: own for role, column in chosen.items() if (own := rows.header[column].strip())}
+            read.declared, read.pair = reader.declared, roles.text_pair is not None
+            wanted = replace(wanted, pair=read.pair, trained=read.columns)
+            titles = (
+                f'{role} from "{read.columns[role]}"' if role in read.columns else f"{role} from column {column}"
+                for role, column in chosen.items()
+            )
+            log.info(f"{name}: {', '.join(titles)}")
+        read.records += reader.records(task)
+    _report(name, notes)
+    hidden = task == "similarity" and all(type(r) is Rated and r.score == -1 for r in read.records)
+    if not read.records or hidden:
+        raise LmlabError(
+            f"{name} holds no labelled examples. Check that it is the right place, with the right columns, "
+            "and not a test set whose labels are hidden"
+        )
+    if task == "tag" and len(read.records) > 1 and all(type(r) is Tagged and len(r.words) == 1 for r in read.records):
+        raise LmlabError(
+            f"{name} has one word in each row. Give a sentence a row, or a CoNLL file: a word and its tag on each "
+            "line, and an empty line after each sentence"
+        )
+    if separator is None:
+        report_joined(read.records, name)
+    return read
+
+
+def _by_role(roles: Roles) -> dict[str, int]:
+    label = roles.labels[0] if len(roles.labels) == 1 else None
+    chosen = {"text": roles.text, "text_pair": roles.text_pair, "label": label}
+    return {role: column for role, column in chosen.items() if column is not None}
+
+
+def _check_targets(records: Sequence[Record], labels: Sequence[str], task: Task, name: str) -> None:
+    if task == "classify" and len(labels) > max(20, len(records) / 2):
+        log.info(
+            f"{name}: {len(labels):,} classes for {len(records):,} examples. "
+            "If these are scores, use task=similarity; if it is the wrong column, choose with data.label="
+        )
+    everywhere = task == "tag" or sum(count_labels(records).values()) in (0, len(records))
+    if task in ("classify", "tag") and len(labels) < 2 and everywhere:
+        only = f'only the label "{labels[0]}"' if labels else "no labels"
+        raise LmlabError(f"{name} has {only}, so there is nothing to learn. Give more, or choose with data.label=")
+
+
+def _report(name: str, notes: Notes) -> None:
+    for line in describe_notes(name, notes):
+        log.info(line)
