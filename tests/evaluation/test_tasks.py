@@ -12,7 +12,7 @@ from lmlab.data.records import Labelled, Question, Rated, Span, Tagged
 from lmlab.errors import LmlabError
 from lmlab.evaluation.answers import score_answer
 from lmlab.evaluation.entities import chunks, marks_entities
-from lmlab.evaluation.tasks import METRICS, evaluate
+from lmlab.evaluation.tasks import METRICS, UNSEEN, evaluate
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.outcomes import Answer, Classes, Outcomes, Tags
 from lmlab.text.frame import Frame
@@ -49,7 +49,7 @@ def test_classes_and_plain_tags_are_scored_as_by_scikit_learn(task):
     assert [astuple(x) for x in result.classes.values()] == list(map(pytest.approx, zip(*expected, strict=True)))
     matrix = [[result.confusion[one].get(other, 0) for other in names] for one in names]
     assert matrix == metrics.confusion_matrix(right, predicted, labels=names).tolist()
-    assert [count for note, count in result.notes.items() if '"new"' in note] == [right.count("new")]
+    assert result.notes[UNSEEN] == right.count("new")
 
 
 def test_multiple_labels_are_scored_as_by_scikit_learn():

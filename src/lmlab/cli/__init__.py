@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from lmlab.cli import export, training, using, vectors
+from lmlab.cli import export, tasks, training, using, vectors
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
@@ -17,6 +17,8 @@ COMMANDS = [
     using.generate,
     using.score,
     using.next_tokens,
+    tasks.predict,
+    tasks.evaluate,
     vectors.neighbors,
     vectors.embed,
     vectors.similarity,

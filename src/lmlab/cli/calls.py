@@ -12,13 +12,13 @@ from click import Argument, Option
 from lmlab.api import AUTO, Model, load
 from lmlab.cli.streams import Input, results
 
-MODEL_HELP = "MODEL is a run folder, a bundle, an ARPA file, or a word2vec or GloVe file."
+MODEL_HELP = "MODEL is a run folder, a bundle, a Hugging Face id or folder, an ARPA file, or a word2vec or GloVe file."
 
 _INPUT = [
     Option(["--input", "file"], type=Path, metavar="FILE", help="Read this file, and not standard input."),
     Option(["--encoding"], metavar="NAME", help="The input's encoding, such as gb18030."),
     Option(["--column"], metavar="NAME", help="The column with the text, if the file is a table."),
-    Option(["--format"], metavar="NAME", help="The file's format, such as text or jsonl."),
+    Option(["--format"], metavar="NAME", help="The file's format, such as text, csv or conll."),
 ]
 _OUTPUT = [
     Option(["--output"], type=Path, metavar="FILE", help="Write the results here."),
@@ -35,22 +35,26 @@ _HARDWARE = [
 class Call:
     given: Input
     out: TextIO
+    output: Path | None  # where `out` will be, if it is a file
     as_json: bool
     load: Callable[[], Model]  # for after the input has been read, whose faults so show at once
 
 
 def model_command(name: str, text: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of a function that takes a `Call` and its own options. `text` names its second argument."""
+    """Make a command of a function that takes a `Call` and its own options. `text` names any second argument."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
-        def run(source: str, argument: str | None, output: Path | None, as_json: bool, **values: Any) -> None:
+        def run(source: str, output: Path | None, as_json: bool, argument: str | None = None, **values: Any) -> None:
             reading, hardware = ({str(o.name): values.pop(str(o.name)) for o in group} for group in (_INPUT, _HARDWARE))
             with Input(argument, **reading) as given, results(output, given, source) as out:
-                function(Call(given, out, as_json, partial(load, source, **hardware)), **values)
+                function(Call(given, out, output, as_json, partial(load, source, **hardware)), **values)
 
         command = click.command(name, epilog=MODEL_HELP)(function)
         first = [Argument(["source"], metavar="MODEL"), Argument(["argument"], required=False, metavar=f"[{text}]")]
-        command.params, command.callback = [*first, *command.params, *_INPUT, *_OUTPUT, *_HARDWARE], run
+        command.params, command.callback = (
+            [*first[: 1 + bool(text)], *command.params, *_INPUT, *_OUTPUT, *_HARDWARE],
+            run,
+        )
         return command
 
     return decorate

@@ -10,16 +10,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
-from lmlab.api import split_lines
+from lmlab.api.language import split_lines
 from lmlab.errors import LmlabError
 from lmlab.files import replace_file
 
 log = logging.getLogger("lmlab")
 
 DIGITS = "%.8g"
-FLAGS = {"data.encoding=": "--encoding=", "data.text=": "--column=", "data.format=": "--format="}
+# The readers name the way out by training's keys. Here it is a flag.
+FLAGS = {
+    "data.encoding=": "--encoding=",
+    "data.format=": "--format=",
+    "data.text=": "--column=",
+    "data.text_pair=": "--pair-column=",
+    "data.label=": "--label-column=",
+    "data.label_separator=": "--label-separator=",
+}
 
 
 @dataclass(frozen=True)
@@ -43,15 +51,18 @@ class Input:
             log.info(f'Taking "{self.argument}" as the text itself. To read that file, put --input before it')
 
     def __enter__(self) -> Self:
+        log.addFilter(_name_flags)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """The readers name the way out by training's keys. Here it is a flag."""
+        log.removeFilter(_name_flags)
         if isinstance(error, LmlabError):
-            message = str(error)
-            for key, flag in FLAGS.items():
-                message = message.replace(key, flag)
-            error.args = (message,)
+            error.args = (_with_flags(str(error)),)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of a verb that reads the file."""
+        return {"column": self.column, "encoding": self.encoding, "format": self.format}
 
     @cached_property
     def text(self) -> str:
@@ -85,6 +96,17 @@ class Input:
         if self.file is not None:
             return path.samefile(self.file)
         return self.argument is None and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+
+
+def _with_flags(message: str) -> str:
+    for key, flag in FLAGS.items():
+        message = message.replace(key, flag)
+    return message
+
+
+def _name_flags(record: logging.LogRecord) -> bool:
+    record.msg = _with_flags(str(record.msg))
+    return True
 
 
 def from_argument(argument: str) -> str:

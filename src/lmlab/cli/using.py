@@ -1,4 +1,4 @@
-"""The commands that use a trained model: read the input, call the verb of the same name, print the result."""
+"""The commands that use a language model: read the input, call the verb of the same name, print the result."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from click import Choice, option
 
-from lmlab.api import DEFAULT_TOP, Unit
+from lmlab.api.base import DEFAULT_TOP
+from lmlab.api.language import Unit
 from lmlab.cli.calls import Call, model_command
 from lmlab.cli.streams import DIGITS, cell, from_argument
 from lmlab.decoding.settings import Settings
@@ -73,7 +74,8 @@ def next_tokens(call: Call, top: int) -> None:
 @option("--unit", type=Choice(get_args(Unit)), help="What an end token closes. By default as in training.")
 def score(call: Call, lines: bool, ids: bool, tokens: bool, no_bos: bool, no_eos: bool, unit: Unit | None) -> None:
     """Give the log-probability and perplexity of a text."""
-    given, options = call.given, {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
+    given = call.given
+    options: dict[str, Any] = {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
     given.require()
     model = call.load()
     if lines or ids:
@@ -82,9 +84,7 @@ def score(call: Call, lines: bool, ids: bool, tokens: bool, no_bos: bool, no_eos
         call.out.write(_json_lines(scores, names) if call.as_json else _plain_lines(scores, names))
         return
     if given.file:
-        total = model.score_file(
-            given.file, unit=unit, column=given.column, encoding=given.encoding, format=given.format, **options
-        )
+        total = model.score_file(given.file, unit=unit, **given.reading, **options)
     else:
         total = model.score(given.text, unit=unit, **options)
     print(_json_total(total) if call.as_json else _plain_total(total), file=call.out)

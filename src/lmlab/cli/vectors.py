@@ -1,4 +1,4 @@
-"""The commands that query word vectors."""
+"""The commands that give or compare vectors."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from click import argument, option
 
-from lmlab.api import DEFAULT_TOP
+from lmlab.api.base import DEFAULT_TOP
 from lmlab.cli.calls import Call, model_command
 from lmlab.cli.streams import from_argument
 from lmlab.errors import LmlabError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lmlab.models.word2vec.vectors import Embedding
 
 _PRINTED = 4096  # texts at a time
+_layer = option("--layer", type=int, metavar="N", help="A network's layer: 0 is the embeddings. By default the last.")
 
 
 @model_command("neighbors", "QUERY")
@@ -39,21 +40,24 @@ def neighbors(call: Call, top: int) -> None:
 
 @model_command("embed", "TEXT")
 @option("--tokens", is_flag=True, help="Give each word's vector, and not their mean.")
-def embed(call: Call, tokens: bool) -> None:
+@_layer
+def embed(call: Call, tokens: bool, layer: int | None) -> None:
     """Give the vector of a text, or of each line of the input.
 
-    A text without a known word gets zeros.
+    It is the mean of a network's states, or of word vectors. With those, a text without a known word gets zeros.
     """
     call.given.require()
     texts = call.given.prompts()
-    embeddings = call.load().embed(texts, tokens=tokens)
+    embeddings = call.load().embed(texts, tokens=tokens, layer=layer)
     for start in range(0, len(embeddings), _PRINTED):
         call.out.writelines(f"{line}\n" for line in _lines(embeddings[start : start + _PRINTED], call.as_json))
 
 
 @model_command("similarity", "ONE")
 @argument("other", required=False)
-def similarity(call: Call, other: str | None) -> None:
+@option("--word", metavar="WORD", help="Compare this word as it stands in each text.")
+@_layer
+def similarity(call: Call, other: str | None, word: str | None, layer: int | None) -> None:
     """Give the cosine of two texts' vectors.
 
     Without texts, each line of the input holds two, with a tab between.
@@ -67,7 +71,8 @@ def similarity(call: Call, other: str | None) -> None:
         raise LmlabError(f'There is nothing to compare "{given.text}" with: give a second text')
     else:
         pairs = [[given.text, from_argument(other)]]
-    for cosine in call.load().similarity([pair[0] for pair in pairs], [pair[1] for pair in pairs]):
+    ones, others = map(list, zip(*pairs, strict=True))
+    for cosine in call.load().similarity(ones, others, word=word and from_argument(word), layer=layer):
         print(to_json({"similarity": cosine}) if call.as_json else f"{cosine:.4f}", file=call.out)
 
 

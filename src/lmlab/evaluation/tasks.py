@@ -30,6 +30,7 @@ METRICS: dict[Task, tuple[str, ...]] = {
     "tag": ("loss", "accuracy", "f1"),
     "qa": ("loss", "exact_match", "f1"),
 }
+UNSEEN = "labels that the model never saw, which count as wrong"
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,12 @@ def _classify(spec: HeadSpec, records: Sequence[Labelled], outcomes: Sequence[Cl
     predicted = {(label, row) for row, outcome in enumerate(outcomes) for label in outcome.chosen}
     classes = _classes(right, predicted, spec.labels)
     wrong = len({row for _, row in right ^ predicted})
+    single = not spec.multiple and all(len(record.labels) == 1 for record in records)
     pairs = ((record.labels[0], outcome.chosen[0]) for record, outcome in zip(records, outcomes, strict=True))
     return Report(
         {"accuracy": (len(records) - wrong) / len(records), "f1": _macro(classes)},
         classes,
-        {} if spec.multiple else _confusion(Counter(pairs), spec.labels),
+        _confusion(Counter(pairs), spec.labels) if single else {},
         _unseen((label for record in records for label in record.labels), spec.labels),
     )
 
@@ -140,6 +142,4 @@ def _ordered(names: set[str], order: Sequence[str]) -> list[str]:
 
 def _unseen(labels: Iterable[str], known: Sequence[str]) -> Counter[str]:
     seen = set(known)
-    return Counter(
-        f'labels "{label}", which the model never saw and so gets wrong' for label in labels if label not in seen
-    )
+    return Counter(UNSEEN for label in labels if label not in seen)

@@ -1,0 +1,66 @@
+"""What the verbs share: a model's parts, which verbs these allow, and the checks of arguments."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from lmlab.bundles.loading import Parts
+from lmlab.errors import LmlabError
+from lmlab.interfaces import LanguageModel, Tokenizer
+
+log = logging.getLogger("lmlab")
+
+T = TypeVar("T")
+
+DEFAULT_TOP = 10
+_MANY_UNKNOWN = 0.02  # of the tokens
+
+
+class Loaded:
+    def __init__(
+        self, language_model: LanguageModel | None, tokenizer: Tokenizer, batch_size: int | None = None, **parts: Any
+    ) -> None:
+        self.parts = Parts(tokenizer, language_model, **parts)
+        self.tokenizer = tokenizer
+        self.batch_size = batch_size
+        self.unit = self.parts.unit or tokenizer.unit
+
+    @property
+    def verbs(self) -> list[str]:
+        parts = self.parts
+        needs = {
+            "generate score next": parts.language_model,
+            "predict": parts.predictor,
+            "evaluate": parts.predictor or parts.language_model,
+            "embed similarity": parts.network or parts.vectors,
+            "neighbors": parts.vectors,
+        }
+        return [verb for verbs, part in needs.items() if part is not None for verb in verbs.split()]
+
+    def require(self, verb: str) -> None:
+        if verb not in self.verbs:
+            trainable = verb in ("predict", "evaluate") and "embed" in self.verbs
+            hint = "; or first train it on a task, with model=pretrained" * trainable
+            raise LmlabError(f"This model has no verb {verb}. Use one of {', '.join(self.verbs)}{hint}")
+
+
+def tell(notes: Counter[str], oov_rate: float = 0.0) -> None:
+    for what, count in (+notes).items():
+        log.warning(f"{what[0].upper()}{what[1:]}: {count:,}")
+    if oov_rate > _MANY_UNKNOWN:
+        log.warning(
+            f"{oov_rate:.1%} of the tokens are unknown to the model. Check that it suits this language and case"
+        )
+
+
+def positive(name: str, value: int) -> int:
+    if value < 1:
+        raise LmlabError(f"{name} is {value}, but must be at least 1")
+    return value
+
+
+def listed(texts: str | Sequence[T]) -> list[str | T]:
+    return [texts] if isinstance(texts, str) else list(texts)

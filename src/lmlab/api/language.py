@@ -1,0 +1,135 @@
+"""The verbs of a language model: generate, next and score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from lmlab.api.base import DEFAULT_TOP, Loaded, listed, positive
+from lmlab.decoding.settings import Settings
+from lmlab.errors import LmlabError
+from lmlab.interfaces import LanguageModel
+
+if TYPE_CHECKING:
+    from lmlab.decoding.generator import Generator
+    from lmlab.evaluation.scoring import Score, Scorer, Scores
+
+Unit = Literal["line", "document"]
+
+
+@dataclass(frozen=True)
+class Generation:
+    prompt: str
+    text: str  # the continuation alone
+
+
+@dataclass(frozen=True)
+class Prediction:
+    token: str
+    probability: float
+
+
+class LanguageVerbs(Loaded):
+    @property
+    def language_model(self) -> LanguageModel:
+        self.require("score")
+        assert self.parts.language_model is not None
+        return self.parts.language_model
+
+    @overload
+    def generate(self, prompts: str = ..., **settings: Any) -> Generation: ...
+    @overload
+    def generate(self, prompts: list[str], **settings: Any) -> list[Generation]: ...
+    def generate(self, prompts: str | list[str] = "", **settings: Any) -> Generation | list[Generation]:
+        """Continue each prompt.
+
+        The settings are max_tokens, temperature, top_k, top_p, repetition_penalty, beams, stop and seed.
+        """
+        texts = listed(prompts)
+        results = list(map(Generation, texts, self._generator("generate").generate(texts, Settings(**settings))))
+        return results[0] if isinstance(prompts, str) else results
+
+    def stream(self, prompt: str = "", **settings: Any) -> Iterator[str]:
+        """The text of `generate`, part by part as it is made."""
+        return self._generator("generate").stream(prompt, Settings(**settings))
+
+    @overload
+    def next(self, contexts: str = ..., *, top: int = ...) -> list[Prediction]: ...
+    @overload
+    def next(self, contexts: list[str], *, top: int = ...) -> list[list[Prediction]]: ...
+    def next(
+        self, contexts: str | list[str] = "", *, top: int = DEFAULT_TOP
+    ) -> list[Prediction] | list[list[Prediction]]:
+        """The likeliest tokens to follow each context, best first."""
+        results = [
+            [Prediction(self.tokenizer.piece(token), probability) for token, probability in best]
+            for best in self._generator("next").next(listed(contexts), positive("top", top))
+        ]
+        return results[0] if isinstance(contexts, str) else results
+
+    @overload
+    def score(self, texts: str, *, unit: Unit | None = ..., **options: bool) -> Score: ...
+    @overload
+    def score(self, texts: list[str], *, unit: Unit | None = ..., **options: bool) -> list[Score]: ...
+    def score(self, texts: str | list[str], *, unit: Unit | None = None, **options: bool) -> Score | list[Score]:
+        """Score each text on its own. `unit` is what an end token closes; by default as in training.
+
+        The options are bos=False and eos=False, to leave out the start and end tokens, and tokens=True, to list each
+        token's log-probability.
+        """
+        results = list(self.score_columns(listed(texts), unit=unit, **options))
+        return results[0] if isinstance(texts, str) else results
+
+    def score_columns(self, texts: list[str], *, unit: Unit | None = None, **options: bool) -> Scores:
+        """`score` for very many texts: each measure of the result's `totals` is an array."""
+        scorer = self._scorer(unit, options)
+        if scorer.unit == "document" or not any("\n" in text for text in texts):
+            return scorer.score(texts, range(len(texts)))
+        lines = list(map(split_lines, texts))
+        return scorer.score(chain.from_iterable(lines), list(accumulate(map(len, lines[:-1]), initial=0)))
+
+    def score_file(
+        self,
+        path: str | Path,
+        *,
+        unit: Unit | None = None,
+        column: str | None = None,
+        encoding: str | None = None,
+        format: str | None = None,
+        **options: bool,
+    ) -> Score:
+        """Score a file as a run scores its test split: all records in one sequence. Takes the options of `score`."""
+        from lmlab.data import read_texts
+
+        scorer = self._scorer(unit, options)
+        records = read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format, in_runs=True)
+        [score] = scorer.score(records, [0])
+        if not score.bytes:
+            raise LmlabError(f"{path} holds no text to score. Check that it is the right file")
+        return score
+
+    def _scorer(self, unit: Unit | None, options: dict[str, bool]) -> Scorer:
+        from lmlab.evaluation.scoring import Scorer
+
+        if unit not in (None, "line", "document"):
+            raise LmlabError(f'unit: "{unit}" is not known. Choose from line, document')
+        return Scorer(self.language_model, self.tokenizer, unit or self.unit, **options)
+
+    def _generator(self, verb: str) -> Generator:
+        self.require(verb)
+        return self._decoder
+
+    @cached_property
+    def _decoder(self) -> Generator:
+        from lmlab.decoding.generator import Generator
+
+        return Generator(self.language_model, self.tokenizer, self.batch_size)
+
+
+def split_lines(text: str) -> list[str]:
+    """Only a newline ends a line, as in files. The empty text is one empty line."""
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")

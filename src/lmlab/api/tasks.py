@@ -1,0 +1,178 @@
+"""The verbs of a model that was trained on a task: predict and evaluate."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from lmlab.api.base import listed, tell
+from lmlab.api.language import LanguageVerbs
+from lmlab.api.predictions import Classification, Predictions, Rating, Reply, Result, Tagging
+from lmlab.errors import LmlabError
+from lmlab.evaluation.entities import marks_entities
+
+if TYPE_CHECKING:
+    from lmlab.data.records import Record
+    from lmlab.data.tables import Table
+    from lmlab.evaluation.tasks import Report
+    from lmlab.objectives.head import HeadSpec
+    from lmlab.objectives.outcomes import Predictor
+
+
+class TaskVerbs(LanguageVerbs):
+    @property
+    def predictor(self) -> Predictor:
+        self.require("predict")
+        assert self.parts.predictor is not None
+        return self.parts.predictor
+
+    @overload
+    def predict(self, texts: str, pair: str | None = ...) -> Result: ...
+    @overload
+    def predict(self, texts: list[str], pair: str | list[str] | None = ...) -> list[Result]: ...
+    def predict(self, texts: str | list[str], pair: str | list[str] | None = None) -> Result | list[Result]:
+        """The label, score, entities or answer for each text.
+
+        `pair` is the second text, or a question's context: one for each text, or one for all.
+        """
+        spec, firsts = self.predictor.spec, listed(texts)
+        seconds: Sequence[str | None] = [pair] * len(firsts) if pair is None or isinstance(pair, str) else list(pair)
+        if len(firsts) != len(seconds):
+            raise LmlabError(f"There are {len(firsts)} texts and {len(seconds)} second ones. Give one for each, or one")
+        results = self._predict([_item(spec, *both) for both in zip(firsts, seconds, strict=True)])
+        return results[0] if isinstance(texts, str) else results
+
+    def predict_file(
+        self,
+        path: str | Path,
+        *,
+        column: str | int | None = None,
+        pair_column: str | int | None = None,
+        encoding: str | None = None,
+        format: str | None = None,
+    ) -> Predictions:
+        """Predict for each row of a table, sentence of a CoNLL file, or line of plain text."""
+        from lmlab.data.examples import read_inputs
+
+        spec, path = self.predictor.spec, Path(path).expanduser()
+        reading: dict[str, Any] = {"text": column, "text_pair": pair_column, "encoding": encoding, "format": format}
+        inputs = read_inputs(path, spec.task, pair=spec.pair, columns=spec.columns, **reading)
+        return self._predictions(inputs.items, inputs.table, path.absolute(), str(path))
+
+    def predict_lines(self, lines: Sequence[str], name: str = "The input") -> Predictions:
+        """As for a file of these lines: a tab stands between the texts of a pair. Messages call them `name`."""
+        from lmlab.data.examples import line_inputs
+
+        spec = self.predictor.spec
+        return self._predictions(line_inputs(lines, spec.task, spec.pair, name), None, None, name)
+
+    def evaluate(
+        self,
+        path: str | Path,
+        *,
+        column: str | int | None = None,
+        pair_column: str | int | None = None,
+        label_column: str | int | Sequence[str | int] | None = None,
+        label_separator: str | None = None,
+        encoding: str | None = None,
+        format: str | None = None,
+    ) -> Report:
+        """The figures of the model's task on a labelled file, or a language model's perplexities on a text."""
+        from lmlab.data.examples import read_examples
+        from lmlab.evaluation.tasks import UNSEEN, Report, evaluate
+
+        self.require("evaluate")
+        path = Path(path).expanduser()
+        reading: dict[str, Any] = {"encoding": encoding, "format": format}
+        if self.parts.predictor is None:
+            if (pair_column, label_column, label_separator) != (None, None, None):
+                raise LmlabError("A language model is evaluated on text alone. Leave out the pair and the labels")
+            return Report(self.score_file(path, column=None if column is None else str(column), **reading).metrics())
+        spec = self.predictor.spec
+        reading |= {"text": column, "text_pair": pair_column, "label": label_column, "label_separator": label_separator}
+        records = read_examples(path, spec.task, known=spec.labels, columns=spec.columns, pair=spec.pair, **reading)
+        _check_pairs(spec, records)
+        report = evaluate(self.predictor, records)
+        tell(
+            report.notes - Counter({UNSEEN: report.notes[UNSEEN]}), report.metrics["oov_rate"]
+        )  # The reader named those.
+        return report
+
+    def _predictions(
+        self, items: list[Record | str], table: Table | None, source: Path | None, name: str
+    ) -> Predictions:
+        from lmlab.data.records import texts_of
+
+        texts = [[item] if isinstance(item, str) else texts_of(item) for item in items]
+        filled = {row: items[row] for row, own in enumerate(texts) if all(map(str.strip, own))}
+        if not filled:
+            raise LmlabError(f"{name} holds no text. Check that it is the right file, with the right columns")
+        tabs = 0 if table else sum(len(own) == 1 and "\t" in own[0] for own in texts)
+        notes = {"rows without text, which get no prediction": len(items) - len(filled)}
+        tell(Counter(notes | {"lines with a tab, each read as one text since the model takes no pairs": tabs}))
+        results = dict(zip(filled, self._predict(list(filled.values())), strict=True))
+        return Predictions([results.get(row) for row in range(len(items))], table, source)
+
+    def _predict(self, items: list[Any]) -> list[Result]:
+        from lmlab.data.records import Tagged
+
+        spec = self.predictor.spec
+        _check_pairs(spec, items)
+        texts = [_words(spec, item) for item in items] if spec.task == "tag" else []
+        records = [Tagged(tuple(text[start:end] for start, end in spans)) for text, spans in texts] or items
+        outcomes = self.predictor.predict(records)
+        tell(outcomes.notes, outcomes.unknown / max(outcomes.tokens, 1))
+        each: list[Any] = outcomes.each
+        if spec.task == "tag":
+            entities = marks_entities(spec.labels)
+            return [Tagging.of(*text, tags, entities) for text, tags in zip(texts, each, strict=True)]
+        return [_result(spec, record, outcome) for record, outcome in zip(records, each, strict=True)]
+
+
+def _item(spec: HeadSpec, text: str, pair: str | None) -> Record | str:
+    """As the readers would give it."""
+    from lmlab.data.records import Labelled, Question, Rated
+
+    if not isinstance(text, str) or not isinstance(pair, str | None):
+        wrong = pair if isinstance(text, str) else text
+        raise LmlabError(f"predict takes texts, but got {wrong!r:.40}. Give a str or a list of them")
+    if spec.task == "qa":
+        if pair is None:
+            raise LmlabError("This model answers a question from a context. Give the context as a second text")
+        return Question(text.strip(), pair)
+    if spec.task == "tag":
+        if pair is not None:
+            raise LmlabError("This model tags one text, but got two. Put quotes around a text that has spaces")
+        return text
+    return (Labelled if spec.task == "classify" else Rated)(text.strip(), pair and pair.strip())
+
+
+def _check_pairs(spec: HeadSpec, records: Sequence[Any]) -> None:
+    if spec.task in ("classify", "similarity") and spec.pair is not None:
+        paired = {record.pair is not None for record in records}
+        if spec.pair and False in paired:
+            raise LmlabError("This model was trained on pairs of texts, but got one alone. Give the second too")
+        if not spec.pair and True in paired:
+            raise LmlabError("This model was trained on single texts, but got a pair. Leave the second out")
+
+
+def _words(spec: HeadSpec, item: Any) -> tuple[str, list[tuple[int, int]]]:
+    """A text, and where its words stand. Words that came cut are taken as they are."""
+    if isinstance(item, str):
+        return item, spec.words.spans(item)
+    gap = "" if spec.words.unit == "char" else " "
+    starts = accumulate((len(word + gap) for word in item.words), initial=0)
+    return gap.join(item.words), [(start, start + len(word)) for word, start in zip(item.words, starts, strict=False)]
+
+
+def _result(spec: HeadSpec, record: Any, outcome: Any) -> Result:
+    if spec.task == "qa":
+        return Reply(record.question, record.context, **vars(outcome))
+    if spec.task == "similarity":
+        return Rating(record.text, record.pair, outcome)
+    odds = outcome.probabilities
+    label = max(odds, key=odds.__getitem__)
+    return Classification(record.text, record.pair, label, odds[label], outcome.chosen if spec.multiple else None, odds)
