@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
+from lmlab.specs import Spec
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -25,6 +27,18 @@ class Specials:
     unk: int | None
     pad: int | None
     mask: int | None
+    stops: tuple[int, ...] = ()  # further tokens that end a generated text, such as a chat model's end of turn
+
+
+class Frame(Spec, frozen=True):
+    """The special tokens around what a task's network reads.
+
+    One text is `start text end`. A pair is `start text between other end`, its second segment from `other` on.
+    """
+
+    start: tuple[int, ...]
+    between: tuple[int, ...]
+    end: tuple[int, ...]
 
 
 class Tokenizer(Protocol):
@@ -38,6 +52,10 @@ class Tokenizer(Protocol):
 
     @property
     def specials(self) -> Specials: ...
+
+    @property
+    def frame(self) -> Frame:
+        """What the models that use this tokenizer put around their input. Any part may be empty."""
 
     @property
     def lossless(self) -> bool:
@@ -58,6 +76,9 @@ class Tokenizer(Protocol):
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         """The span of characters behind each id of `encode(text)`. The bytes of one character share its span."""
+
+    def encode_with_offsets(self, texts: Sequence[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
+        """`encode` and `offsets` of many texts."""
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text, without start, end and padding tokens. An unfinished character comes out as U+FFFD."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.interfaces import Specials
+from lmlab.interfaces import Frame, Specials
 from lmlab.text.chunks import CHUNK, at_space, split
 from lmlab.text.measures import Sizes, scan, splits_word, to_utf8
 
@@ -50,10 +50,14 @@ class ChunkedTokenizer(ABC):
     unit = "document"
 
     @property
+    def frame(self) -> Frame:
+        return Frame((self.specials.bos,), (self.specials.eos,), (self.specials.eos,))
+
+    @property
     def unused(self) -> Sequence[int]:
         specials = self.specials
         absent = {specials.pad, specials.mask, specials.unk if self.lossless else None}
-        return sorted(token for token in absent - {specials.bos, specials.eos} if token is not None)
+        return sorted(token for token in absent - {specials.bos, specials.eos, *specials.stops} if token is not None)
 
     def cut(self, window: str) -> int | None:
         """A place in `window` that no token spans."""
@@ -92,8 +96,11 @@ class ChunkedTokenizer(ABC):
             before += len(chunk)
         return spans
 
+    def encode_with_offsets(self, texts: Sequence[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
+        return list(zip(self.encode_batch(texts), map(self.offsets, texts), strict=True))
+
     def decode(self, ids: Sequence[int]) -> str:
-        silent = {self.specials.bos, self.specials.eos, self.specials.pad}
+        silent = {self.specials.bos, self.specials.eos, self.specials.pad, *self.specials.stops}
         return self._decode([token for token in map(int, ids) if token not in silent])
 
     def files(self) -> dict[str, bytes]:

@@ -1,13 +1,22 @@
 """Reaching the Hugging Face hub: quickly or not at all, and with failures put in plain words."""
 
+import json
 import logging
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 from lmlab.errors import LmlabError
 
+MODEL_CONFIG = "config.json"
+
 _TIMEOUT = 5  # seconds
+_LARGE = 20_000_000  # bytes, from which a download shows its progress
+# The oldest models have no owner, and no dot either: vectors.txt is a mistyped file.
+_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w[\w-]*", re.ASCII)
 
 
 class HubUnreachable(LmlabError):
@@ -15,7 +24,7 @@ class HubUnreachable(LmlabError):
 
 
 @contextmanager
-def asking_hub(name: str, key: str) -> Iterator[None]:
+def asking_hub(name: str, key: str, progress: bool = False) -> Iterator[None]:
     """Silence the hub's clients, and turn whatever they raise about `name`, the value of `key`, into one message."""
     from huggingface_hub import constants, errors, utils
 
@@ -23,7 +32,7 @@ def asking_hub(name: str, key: str) -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with utils.disable_progress_bars():
+        with nullcontext() if progress else utils.disable_progress_bars():
             yield
     except LmlabError:
         raise
@@ -52,14 +61,74 @@ def dataset_commit(name: str, revision: str | None) -> str:
         return str(HfApi().dataset_info(name, revision=revision, timeout=_TIMEOUT).sha)
 
 
-def model_file(name: str, filename: str, key: str) -> Path | None:
-    """A file of a hub model, or None if it has none. What the hub's cache holds is used without asking again."""
-    import huggingface_hub as hub
+def is_hub_id(source: str) -> bool:
+    return bool(_ID.fullmatch(source)) and not Path(source).exists()
 
-    with asking_hub(name, key), suppress(hub.errors.RemoteEntryNotFoundError):
-        if isinstance(cached := hub.try_to_load_from_cache(name, filename), str):
-            return Path(cached)
-        # A download retries for a long time; this fails at once.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, filename), timeout=_TIMEOUT)
-        return Path(hub.hf_hub_download(name, filename))
-    return None
+
+class ModelFiles:
+    """The files of a Hugging Face folder, or of a hub model: each fetched when it is asked for, all of one commit.
+
+    What the hub's cache knows, that a file is there or that the model has none, is used without asking again.
+    """
+
+    def __init__(self, source: str, key: str) -> None:
+        self.source, self.key = source, key
+        self._remote = is_hub_id(source)
+        self._commit: str | None = None
+
+    def error(self, cause: str) -> LmlabError:
+        return LmlabError(f"{self.key}: {self.source} {cause}")
+
+    def find(self, name: str) -> Path | None:
+        if not self._remote:
+            return path if (path := Path(self.source).expanduser() / name).is_file() else None
+        try:
+            found = self._fetch(name)
+        except LmlabError as error:
+            if self._commit:
+                raise
+            cause = str(error).removeprefix(f"{self.key}: ")
+            raise self.error(f"does not exist here, and the hub gave no such model: {cause}") from None
+        if found and not self._commit:
+            self._commit = found.parent.name
+        return found
+
+    def json(self, name: str) -> dict[str, Any]:
+        """Empty if there is no such file."""
+        try:
+            values = json.loads(path.read_bytes()) if (path := self.find(name)) else {}
+            if not isinstance(values, dict):
+                raise ValueError("not a JSON object")
+        except (OSError, ValueError) as error:
+            raise self.damaged(name, error) from None
+        return values
+
+    def damaged(self, name: str, cause: object) -> LmlabError:
+        return self.error(f"has a damaged {name} ({cause}). Copy or download it again")
+
+    def _fetch(self, name: str) -> Path | None:
+        import huggingface_hub as hub
+
+        absent = hub.errors.RemoteEntryNotFoundError
+        with asking_hub(self.source, self.key):
+            if cached := hub.try_to_load_from_cache(self.source, name, revision=self._commit):
+                return Path(cached) if isinstance(cached, str) else None
+            if self._commit and hub.constants.HF_HUB_OFFLINE:
+                return None
+            if not self._commit and (parent := Path(self.source).parent).name and parent.is_dir():
+                raise LmlabError(
+                    f"only its cache was searched, since {parent} is a folder here. "
+                    f"Check the name; if it is a hub id, run `hf download {self.source}` first"
+                )
+            try:  # A download retries for a long time; this fails at once.
+                url = hub.hf_hub_url(self.source, name, revision=self._commit)
+                size = hub.get_hf_file_metadata(url, timeout=_TIMEOUT).size or 0
+            except absent:
+                size = 0  # The download will note in the cache that there is no such file.
+            except hub.errors.HfHubHTTPError as error:
+                if self._commit and error.response.status_code == HTTPStatus.NOT_FOUND:  # A mirror gives no reason.
+                    return None
+                raise
+        with asking_hub(self.source, self.key, progress=size >= _LARGE), suppress(absent):
+            return Path(hub.hf_hub_download(self.source, name, revision=self._commit))
+        return None

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import msgspec
+
 from lmlab.errors import LmlabError
 from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER
 from lmlab.interfaces import Specials
@@ -15,10 +17,8 @@ WORD_TOKENIZERS = {"word": WordTokenizer, "segmented": SegmentedTokenizer}
 
 
 def load_tokenizer(folder: Path) -> ChunkedTokenizer:
-    """The tokenizer that `save` wrote to `folder`, or that of a Hugging Face model folder."""
+    """The tokenizer that `save` wrote to `folder`."""
     try:
-        if not (folder / SETTINGS_FILE).exists() and (folder / pretrained.MODEL_FILE).exists():
-            return pretrained.PretrainedTokenizer.from_folder(folder)
         settings = json.loads((folder / SETTINGS_FILE).read_bytes())
         match settings["kind"]:
             case "char":
@@ -27,7 +27,9 @@ def load_tokenizer(folder: Path) -> ChunkedTokenizer:
                 return WORD_TOKENIZERS[kind].load(settings, folder)
             case "pretrained":
                 model = (folder / pretrained.MODEL_FILE).read_bytes()
-                return pretrained.PretrainedTokenizer(model, Specials(**settings["specials"]))
+                return pretrained.PretrainedTokenizer(
+                    model, msgspec.convert(settings["specials"], Specials), settings["size"]
+                )
             case "bpe" | "unigram" as kind:
                 tokenizer = subword.SubwordTokenizer(kind, (folder / subword.MODEL_FILE).read_bytes())
                 if tokenizer.size != settings["size"]:
@@ -43,12 +45,8 @@ def find_tokenizer(source: str) -> ChunkedTokenizer:
     """The tokenizer of a run, a bundle, a Hugging Face folder or a hub id."""
     path = Path(source).expanduser()
     for folder in (path / RUN_BUNDLE / TOKENIZER_FOLDER, path / TOKENIZER_FOLDER, path):
-        if (folder / SETTINGS_FILE).is_file() or (folder / pretrained.MODEL_FILE).is_file():
+        if (folder / SETTINGS_FILE).is_file():
             return load_tokenizer(folder)
-    if path.exists() or not (model := hub.model_file(source, pretrained.MODEL_FILE, "tokenizer.source")):
-        raise LmlabError(
-            f"tokenizer.source: {source} holds no tokenizer. "
-            f"Give a finished run, a bundle, or a Hugging Face model that has a {pretrained.MODEL_FILE}"
-        )
-    hub.model_file(source, pretrained.CONFIG_FILE, "tokenizer.source")
-    return load_tokenizer(model.parent)
+    from lmlab.text.recipes import read_tokenizer
+
+    return read_tokenizer(hub.ModelFiles(source, "tokenizer.source"))

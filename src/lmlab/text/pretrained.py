@@ -1,29 +1,21 @@
-"""The tokenizer of a Hugging Face model, read from its tokenizer.json."""
+"""The tokenizer of a Hugging Face model, run by the tokenizers library."""
 
-import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from lmlab.errors import LmlabError
-from lmlab.interfaces import Specials
+from lmlab.interfaces import Frame, Specials
 from lmlab.text.base import ChunkedTokenizer, Ids
+from lmlab.text.frame import read_frame
+from lmlab.text.measures import to_utf8
 
 MODEL_FILE = "tokenizer.json"
-CONFIG_FILE = "tokenizer_config.json"
 
-# Older models leave their special tokens to the defaults of their transformers class.
-_USUAL_NAMES = {
-    "bos": ("<s>", "[CLS]"),
-    "eos": ("</s>", "[SEP]", "<|endoftext|>"),
-    "unk": ("<unk>", "[UNK]"),
-    "pad": ("<pad>", "[PAD]"),
-    "mask": ("<mask>", "[MASK]"),
-}
 _AWKWARD = "  Mixed CASE,\ttabs\r\n\n e\u0301 \ufb01 \u2581\x00\x04 ，龘 \U0001f9ec "
 _WORD_END = re.compile(r"(?<=\w)[\s，。]")
 _CONTEXT = 64
@@ -32,36 +24,36 @@ _CONTEXT = 64
 class PretrainedTokenizer(ChunkedTokenizer):
     kind = "pretrained"
 
-    def __init__(self, model: bytes, specials: Specials) -> None:
+    def __init__(self, model: Any, specials: Specials, size: int) -> None:
+        """From a tokenizers.Tokenizer or its JSON. `size` may go beyond its entries, to fit a model's padded table."""
         import tokenizers
 
-        self._model = model
-        self._backend = tokenizers.Tokenizer.from_buffer(model)
+        if isinstance(model, bytes):
+            self.model, model = model, tokenizers.Tokenizer.from_buffer(model)
+        self._backend = model
         self._backend.no_padding()
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # Text that spells a special token stays text.
-        self.specials = specials
-        self.size = self._backend.get_vocab_size()
+        self.specials, self.size = specials, size
         self.lossless = self.decode(self.encode(_AWKWARD)) == _AWKWARD
+        self._frame, self.marks_pairs = read_frame(self._backend.post_processor)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[bytes, Specials]]:
-        return type(self), (self._model, self.specials)  # The backend's own pickle forgets encode_special_tokens.
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes, Specials, int]]:
+        # The backend's own pickle forgets encode_special_tokens.
+        return type(self), (self.model, self.specials, self.size)
 
-    @classmethod
-    def from_folder(cls, folder: Path) -> Self:
-        model = (folder / MODEL_FILE).read_bytes()
-        added = {token["content"]: token["id"] for token in json.loads(model)["added_tokens"]}
-        config = json.loads((folder / CONFIG_FILE).read_bytes()) if (folder / CONFIG_FILE).exists() else {}
-        ids: dict[str, Any] = {}
-        for role, usual in _USUAL_NAMES.items():
-            named = config.get(f"{role}_token")
-            names = [named["content"] if isinstance(named, dict) else named, *usual]
-            ids[role] = next((added[name] for name in names if name in added), None)
-        if ids["eos"] is None:
-            raise LmlabError(f"The tokenizer in {folder} has no end token. Name one as eos_token in {CONFIG_FILE}")
-        if ids["bos"] is None:
-            ids["bos"] = ids["eos"]
-        return cls(model, Specials(**ids))
+    @cached_property
+    def model(self) -> bytes:
+        return self._backend.to_str().encode()
+
+    @property
+    def frame(self) -> Frame:
+        return self._frame
+
+    @cached_property
+    def unused(self) -> Sequence[int]:
+        nameless = (token for token in range(self.size) if self._backend.id_to_token(token) is None)
+        return sorted([*super().unused, *nameless])
 
     def cut(self, window: str) -> int | None:
         """At the end of a word, if a trial shows that this tokenizer reads the two sides the same apart."""
@@ -75,6 +67,11 @@ class PretrainedTokenizer(ChunkedTokenizer):
     def encode_chunks(self, chunks: list[str]) -> list[Ids]:
         encodings = self._backend.encode_batch_fast(chunks, add_special_tokens=False)
         return [np.array(encoding.ids, np.int32) for encoding in encodings]
+
+    def encode_with_offsets(self, texts: Sequence[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
+        to_utf8(texts)
+        encodings = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return [(encoding.ids, encoding.offsets) for encoding in encodings]
 
     def piece(self, token: int) -> str:
         text = self._decode([int(token)])
@@ -90,4 +87,4 @@ class PretrainedTokenizer(ChunkedTokenizer):
         return self._backend.decode(ids, skip_special_tokens=False)
 
     def _state(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        return {"specials": asdict(self.specials)}, {MODEL_FILE: self._model}
+        return {"specials": asdict(self.specials), "size": self.size}, {MODEL_FILE: self.model}

@@ -1,0 +1,221 @@
+"""What each Hugging Face family calls our settings and weights. Import and export read the same tables."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str  # model_type
+    classes: str  # how the names of its classes begin
+    prefix: str  # of the backbone's keys, under a head
+    fixed: dict[str, Any]  # the settings that all its models share
+    options: dict[str, tuple[str, Any]]  # the others: their key in config.json, and transformers' default
+    block: str  # how a layer's keys begin
+    # Our modules and theirs. Where they have several, ours stacks them by rows.
+    modules: dict[str, str]
+    block_modules: dict[str, str]
+    heads: dict[str, dict[str, str]]  # the same, by task. {} stands for the prefix.
+    head_dropouts: dict[str, tuple[str, float | None]] = field(default_factory=dict)  # by task. None: as the layers'
+    transposed: bool = False  # the layers' matrices are (in, out)
+    qa_prefix: str | None = None
+
+    @property
+    def causal(self) -> bool:
+        return self.fixed["causal"]
+
+    def architecture(self, task: str | None) -> str:
+        return self.classes + ("LMHeadModel" if (self.name, task) == ("gpt2", "clm") else _SUFFIXES[task])
+
+
+_SUFFIXES = {
+    None: "Model",
+    "clm": "ForCausalLM",
+    "classify": "ForSequenceClassification",
+    "similarity": "ForSequenceClassification",
+    "tag": "ForTokenClassification",
+    "qa": "ForQuestionAnswering",
+}
+_PLAIN = {"positions": "learned", "position_base": 1e4, "norm": "layer", "gated": False, "qk_norm": False, "bias": True}
+_ENCODER = {**_PLAIN, "causal": False, "post_norm": True}
+_SPANS = {"qa": {"out": "qa_outputs"}}
+_TOKENS = {"tag": {"out": "classifier"}, **_SPANS}
+
+_GPT2 = Family(
+    "gpt2",
+    "GPT2",
+    "transformer",
+    {**_PLAIN, "causal": True},
+    {
+        "vocabulary": ("vocab_size", 50257),
+        "context": ("n_positions", 1024),
+        "width": ("n_embd", 768),
+        "layers": ("n_layer", 12),
+        "heads": ("n_head", 12),
+        "hidden": ("n_inner", None),
+        "activation": ("activation_function", "gelu_new"),
+        "norm_eps": ("layer_norm_epsilon", 1e-5),
+        "scaled": ("scale_attn_weights", True),
+        "dropout": ("resid_pdrop", 0.1),
+        "attention_dropout": ("attn_pdrop", 0.1),
+        "tied": ("tie_word_embeddings", True),
+    },
+    "h",
+    {"embedding": "wte", "positions.table": "wpe", "norm": "ln_f"},
+    {
+        "attention_norm": "ln_1",
+        "attention.qkv": "attn.c_attn",
+        "attention.out": "attn.c_proj",
+        "feed_forward_norm": "ln_2",
+        "feed_forward.up": "mlp.c_fc",
+        "feed_forward.down": "mlp.c_proj",
+    },
+    {"classify": {"out": "score"}, **_TOKENS},
+    {"tag": ("classifier_dropout", 0.1)},
+    transposed=True,
+)
+
+_ROTARY = {"causal": True, "positions": "rope", "norm": "rms", "gated": True, "dropout": 0.0}
+_LLAMA = Family(
+    "llama",
+    "Llama",
+    "model",
+    {**_ROTARY, "qk_norm": False},
+    {
+        "vocabulary": ("vocab_size", 32000),
+        "context": ("max_position_embeddings", 2048),
+        "width": ("hidden_size", 4096),
+        "layers": ("num_hidden_layers", 32),
+        "heads": ("num_attention_heads", 32),
+        "kv_heads": ("num_key_value_heads", None),
+        "head_width": ("head_dim", None),
+        "hidden": ("intermediate_size", 11008),
+        "activation": ("hidden_act", "silu"),
+        "norm_eps": ("rms_norm_eps", 1e-6),
+        "position_base": ("rope_theta", 1e4),
+        "bias": ("attention_bias", False),
+        "feed_forward_bias": ("mlp_bias", False),
+        "attention_dropout": ("attention_dropout", 0.0),
+        "tied": ("tie_word_embeddings", False),
+    },
+    "layers",
+    {"embedding": "embed_tokens", "norm": "norm"},
+    {
+        "attention_norm": "input_layernorm",
+        "attention.qkv": "self_attn.q_proj self_attn.k_proj self_attn.v_proj",
+        "attention.out": "self_attn.o_proj",
+        "feed_forward_norm": "post_attention_layernorm",
+        "feed_forward.up": "mlp.gate_proj mlp.up_proj",
+        "feed_forward.down": "mlp.down_proj",
+    },
+    {"classify": {"out": "score"}, "tag": {"out": "score"}, **_SPANS},
+    {"tag": ("classifier_dropout", 0.1)},
+    qa_prefix="transformer",
+)
+
+_QWEN3 = replace(
+    _LLAMA,
+    name="qwen3",
+    classes="Qwen3",
+    fixed={**_ROTARY, "qk_norm": True, "bias": False},
+    options={
+        **{name: option for name, option in _LLAMA.options.items() if not name.endswith("bias")},
+        "vocabulary": ("vocab_size", 151936),
+        "context": ("max_position_embeddings", 32768),
+        "kv_heads": ("num_key_value_heads", 32),
+        "head_width": ("head_dim", 128),
+        "hidden": ("intermediate_size", 22016),
+    },
+    block_modules={
+        **_LLAMA.block_modules,
+        "attention.query_norm": "self_attn.q_norm",
+        "attention.key_norm": "self_attn.k_norm",
+    },
+)
+
+_EMBEDDINGS = {
+    "embedding": "embeddings.word_embeddings",
+    "positions.table": "embeddings.position_embeddings",
+    "norm": "embeddings.LayerNorm",
+}
+_BERT = Family(
+    "bert",
+    "Bert",
+    "bert",
+    {**_ENCODER, "pooler": "tanh"},
+    {
+        "vocabulary": ("vocab_size", 30522),
+        "context": ("max_position_embeddings", 512),
+        "segments": ("type_vocab_size", 2),
+        "width": ("hidden_size", 768),
+        "layers": ("num_hidden_layers", 12),
+        "heads": ("num_attention_heads", 12),
+        "hidden": ("intermediate_size", 3072),
+        "activation": ("hidden_act", "gelu"),
+        "norm_eps": ("layer_norm_eps", 1e-12),
+        "dropout": ("hidden_dropout_prob", 0.1),
+        "attention_dropout": ("attention_probs_dropout_prob", 0.1),
+        "tied": ("tie_word_embeddings", True),
+    },
+    "encoder.layer",
+    {**_EMBEDDINGS, "segments": "embeddings.token_type_embeddings"},
+    {
+        "attention.qkv": "attention.self.query attention.self.key attention.self.value",
+        "attention.out": "attention.output.dense",
+        "attention_norm": "attention.output.LayerNorm",
+        "feed_forward.up": "intermediate.dense",
+        "feed_forward.down": "output.dense",
+        "feed_forward_norm": "output.LayerNorm",
+    },
+    {"classify": {"dense": "{}pooler.dense", "out": "classifier"}, **_TOKENS},
+    {"classify": ("classifier_dropout", None), "tag": ("classifier_dropout", None)},
+)
+
+_ROBERTA = replace(
+    _BERT,
+    name="roberta",
+    classes="Roberta",
+    prefix="roberta",
+    options={**_BERT.options, "vocabulary": ("vocab_size", 50265), "last_unused_position": ("pad_token_id", 1)},
+    heads={"classify": {"dense": "classifier.dense", "out": "classifier.out_proj"}, **_TOKENS},
+)
+
+_XLM_ROBERTA = replace(
+    _ROBERTA,
+    name="xlm-roberta",
+    classes="XLMRoberta",
+    options={**_ROBERTA.options, "vocabulary": ("vocab_size", 30522)},
+)
+
+_DISTILBERT = Family(
+    "distilbert",
+    "DistilBert",
+    "distilbert",
+    {**_ENCODER, "pooler": "relu", "norm_eps": 1e-12},
+    {
+        "vocabulary": ("vocab_size", 30522),
+        "context": ("max_position_embeddings", 512),
+        "width": ("dim", 768),
+        "layers": ("n_layers", 6),
+        "heads": ("n_heads", 12),
+        "hidden": ("hidden_dim", 3072),
+        "activation": ("activation", "gelu"),
+        "dropout": ("dropout", 0.1),
+        "attention_dropout": ("attention_dropout", 0.1),
+        "tied": ("tie_word_embeddings", True),
+    },
+    "transformer.layer",
+    _EMBEDDINGS,
+    {
+        "attention.qkv": "attention.q_lin attention.k_lin attention.v_lin",
+        "attention.out": "attention.out_lin",
+        "attention_norm": "sa_layer_norm",
+        "feed_forward.up": "ffn.lin1",
+        "feed_forward.down": "ffn.lin2",
+        "feed_forward_norm": "output_layer_norm",
+    },
+    {"classify": {"dense": "pre_classifier", "out": "classifier"}, **_TOKENS},
+    {"classify": ("seq_classif_dropout", 0.2), "qa": ("qa_dropout", 0.1)},
+)
+
+FAMILIES = {family.name: family for family in (_GPT2, _QWEN3, _LLAMA, _BERT, _DISTILBERT, _ROBERTA, _XLM_ROBERTA)}

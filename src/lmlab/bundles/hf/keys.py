@@ -1,0 +1,117 @@
+"""The table that links each of our weights to theirs, and its use in both directions."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmlab.bundles.hf.config import Unsupported
+from lmlab.bundles.hf.families import Family
+from lmlab.bundles.hf.heads import kind_of
+from lmlab.models.transformer import TransformerSpec
+from lmlab.objectives.head import HeadSpec
+
+LM_HEAD = "lm_head.weight"
+
+# Checkpoints hold these, and no task here needs them.
+_BUFFERS = r"embeddings\.(position|token_type)_ids|h\.\d+\.attn\.(masked_)?bias|.*rotary_emb\.inv_freq"
+_PRETRAINING_HEADS = r"cls\.(predictions|seq_relationship)\..*|lm_head\..*|vocab_(transform|layer_norm|projector)\..*"
+_UNUSED = re.compile(rf"{_BUFFERS}|{_PRETRAINING_HEADS}|pooler\.dense\.(weight|bias)")
+
+
+@dataclass(frozen=True)
+class Link:
+    ours: str
+    theirs: dict[str, tuple[int, ...]]  # the parts that ours stacks by rows, with their shapes as ours lies
+    transposed: bool = False
+
+
+def links(
+    family: Family, spec: TransformerSpec, vocabulary: int, task: str | None, head: HeadSpec | None, pooler: bool
+) -> list[Link]:
+    """In their names, {} stands for the backbone's prefix. `pooler`: whether a bare BERT has its own."""
+    width, queries, keys = spec.width, spec.heads * spec.head_width, spec.kv_heads * spec.head_width
+    shifted = spec.norm == "layer"
+    shapes: dict[str, tuple[list[int], int | None, bool]] = {  # rows of each part, columns, and whether it has a bias
+        "embedding": ([vocabulary], width, False),
+        "positions.table": ([spec.context + spec.position_offset], width, False),
+        "segments": ([spec.segments], width, False),
+        **dict.fromkeys(("norm", "attention_norm", "feed_forward_norm"), ([width], None, shifted)),
+        **dict.fromkeys(("attention.query_norm", "attention.key_norm"), ([spec.head_width], None, shifted)),
+        "attention.qkv": ([queries, keys, keys], width, spec.bias),
+        "attention.out": ([width], queries, spec.bias),
+        "feed_forward.up": ([spec.hidden] * (1 + spec.gated), width, spec.bias),
+        "feed_forward.down": ([width], spec.hidden, spec.bias),
+        "dense": ([width], width, True),
+        "out": ([head.outputs], width, head.bias) if head else ([], None, False),
+    }
+
+    def module(modules: dict[str, str], ours: str, theirs: str, transposed: bool = False) -> Iterator[Link]:
+        for name, parts in modules.items():
+            rows, columns, bias = shapes[name]
+            sizes = dict(zip(parts.split(), rows if " " in parts else [sum(rows)], strict=True))
+            matrix = {f"{theirs}{part}.weight": (n, columns) if columns else (n,) for part, n in sizes.items()}
+            yield Link(f"{ours}.{name}.weight", matrix, transposed and bool(columns))
+            if bias:
+                yield Link(f"{ours}.{name}.bias", {f"{theirs}{part}.bias": (n,) for part, n in sizes.items()})
+
+    table = list(module(family.modules, "backbone", "{}"))
+    for n in range(spec.layers):
+        table += module(family.block_modules, f"backbone.blocks.{n}", f"{{}}{family.block}.{n}.", family.transposed)
+    if head:
+        table += module(family.heads[kind_of(head.task)], "head", "")
+    elif task == "clm" and not spec.tied:
+        table.append(Link("head.weight", {LM_HEAD: (vocabulary, width)}))
+    elif pooler:
+        table += module({"dense": family.heads["classify"]["dense"]}, "head", "")
+    return table
+
+
+def plain_names(family: Family, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Without the prefix, which only some checkpoints have, and with TensorFlow's gamma and beta renamed."""
+    prefix = re.compile(rf"^({family.prefix}|{family.qa_prefix or family.prefix})\.")
+    plain: dict[str, Tensor] = {}
+    for key, weight in weights.items():
+        name = prefix.sub("", key).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+        if name in plain:
+            raise Unsupported(f"the weight {name} under two names")
+        plain[name] = weight
+    return plain
+
+
+def to_ours(table: list[Link], weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Empties `weights`, which has plain names, so that a large model is not held twice."""
+    expected = [key.format("") for link in table for key in link.theirs]
+    if missing := [key for key in expected if key not in weights]:
+        raise Unsupported(f"no weight {_some(missing)}")
+    if left := [key for key in sorted(weights.keys() - expected) if not _UNUSED.fullmatch(key)]:
+        raise Unsupported(f"a weight that its architecture has no place for, {_some(left)}")
+    ours = {}
+    for link in table:
+        parts = []
+        for key, shape in link.theirs.items():
+            part = weights.pop(name := key.format(""))
+            if part.shape != (wanted := shape[::-1] if link.transposed else shape):
+                raise Unsupported(f"{name} of shape {tuple(part.shape)}, where its config gives {wanted}")
+            if not part.is_floating_point() or part.itemsize < 2:
+                raise Unsupported(f"{name} quantized as {str(part.dtype).removeprefix('torch.')}")
+            parts.append(part.T if link.transposed else part)
+        ours[link.ours] = (torch.cat(parts) if len(parts) > 1 else parts[0]).float().contiguous()
+    return ours
+
+
+def to_theirs(table: list[Link], weights: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    if odd := sorted(weights.keys() ^ {link.ours for link in table}):
+        raise Unsupported(f"{'the' if odd[0] in weights else 'no'} weight {_some(odd)}")
+    theirs = {}
+    for link in table:
+        parts = weights[link.ours].split([shape[0] for shape in link.theirs.values()])
+        for key, part in zip(link.theirs, parts, strict=True):
+            theirs[key.format(prefix)] = (part.T if link.transposed else part).contiguous()
+    return theirs
+
+
+def _some(keys: list[str]) -> str:
+    return keys[0] + (f" (and {len(keys) - 1} more)" if len(keys) > 1 else "")
