@@ -78,7 +78,7 @@ def test_a_file_scores_as_it_does_as_a_test_split(tmp_path, monkeypatch, kind, u
     documents = ["the dog  sat\n\non 垫子 <unk>\n", "the mat"]
     content = documents if suffix == ".txt" else [json.dumps({"text": text}) for text in documents]
     test.write_text("\n".join(content), encoding="utf-8")
-    data = DataSpec("files", str(train), "none", str(test), 0.0, 1, unit, None, 0, None)
+    data = DataSpec("files", str(train), "none", str(test), 0.0, 1, unit, None, 0, None, None, None, None)
     corpus = prepare(data, TokenizerSpec(kind, None, None, None))
     model = model_for(corpus.tokenizer)
     expected = evaluate_store(model.language_model, corpus.test, corpus.tokenizer.specials.unk)
