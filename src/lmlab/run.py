@@ -127,9 +127,8 @@ def _assignment(spec: build.RunSpec) -> Assignment:
     splits = ", ".join(f"{name} {len(records):,}" for name, records in _splits(examples, "train", "val", "test"))
     log.info(f"Data: {examples.name}; examples: {splits}")
     if labels := examples.labels:
-        log.info(
-            f"Labels: {', '.join(labels[:_SHOWN_LABELS])}" + f", ... ({len(labels):,})" * (len(labels) > _SHOWN_LABELS)
-        )
+        more = f" and {len(labels) - _SHOWN_LABELS:,} more" * (len(labels) > _SHOWN_LABELS)
+        log.info(f"Labels: {', '.join(labels[:_SHOWN_LABELS])}{more}")
 
     def tokenizer() -> Tokenizer:
         assert spec.tokenizer
@@ -147,7 +146,7 @@ def _train_network(plan: Plan, material: data.Corpus | Assignment, folder: RunFo
     from lmlab.training.fit import fit
 
     hardware = plan.hardware
-    precision = "float32" if hardware.dtype.itemsize == 4 else api.AUTO
+    precision = hardware.precision if hardware.dtype.itemsize == 4 else api.AUTO
     with hardware.applied():
         progress = fit(plan, folder)
         return _measure(

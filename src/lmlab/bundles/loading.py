@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from lmlab.bundles.manifest import damaged, find_bundle, new_bundle
+from lmlab.bundles import hf
+from lmlab.bundles.manifest import MANIFEST_FILE, damaged, find_bundle, new_bundle
 from lmlab.errors import LmlabError
 from lmlab.files import TOKENIZER_FOLDER
 from lmlab.interfaces import LanguageModel, Tokenizer
@@ -53,6 +54,8 @@ def locate(source: str, key: str) -> Parts | Callable[[], Stored]:
     path = Path(source).expanduser()
     if path.is_file():
         return _parts(_read_file(path), None)
+    if not (path / MANIFEST_FILE).exists() and hf.is_model(source):
+        return partial(hf.read_model, source, key)
     folder, manifest = find_bundle(path)
     try:
         estimator = parse_estimator(manifest.architecture)

@@ -46,7 +46,8 @@ class NeuralPredictor:
         return self._logits(self.objective.encode(records, self.tokenizer, Tally()))
 
     def _logits(self, rows: list[Row]) -> list[Tensor]:
-        device, results = self.network.backbone.embedding.weight.device, {}
+        device = self.network.backbone.embedding.weight.device
+        results: dict[int, Tensor] = {}
         with torch.inference_mode(), autocast(device, self.dtype):
             for batch in like_lengths([len(row.ids) for row in rows], device, self.batch_size):
                 logits = self.network.logits([rows[index] for index in batch]).cpu()

@@ -89,8 +89,8 @@ class TaskModel(BareModel):
         return self.head(layout.pad(hidden).sum(1) / layout.lengths()[:, None] if wanted is None else hidden)
 
     def flops_per_token(self) -> int:
-        reader = self.head.reader.parameters() if self.head.reader else ()
-        return self.backbone.flops_per_token() + 6 * sum(weight.numel() for weight in [*reader, self.head.out.weight])
+        """As if all of the head ran on every token."""
+        return self.backbone.flops_per_token() + 6 * sum(weight.numel() for weight in self.head.parameters())
 
     def accelerate(self, hardware: Hardware) -> None:
         self.backbone.accelerate(hardware.attention, compiled=False)

@@ -1,6 +1,7 @@
 """Putting a head on a backbone, and choosing which weights learn, and how fast."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
@@ -135,6 +136,6 @@ def usual_rates(network: TaskModel, adapter: AdapterSpec, trained: bool) -> dict
     }
 
 
-def _size(weights: list[Tensor]) -> float:
+def _size(weights: Sequence[Tensor]) -> float:
     """The root of the mean square of their entries."""
     return (sum(weight.norm().item() ** 2 for weight in weights) / sum(weight.numel() for weight in weights)) ** 0.5

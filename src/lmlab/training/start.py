@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import torch
@@ -18,6 +18,7 @@ from lmlab.models.estimator import parse_estimator
 from lmlab.models.networks import parse_architecture
 from lmlab.models.static import SPREAD, StaticSpec
 from lmlab.specs import Spec, parse
+from lmlab.text.base import ChunkedTokenizer
 
 _SAMPLED = 256  # numbers of each weight that go into the fingerprint
 
@@ -42,7 +43,7 @@ class Assignment:
     @property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.examples.fingerprint.encode() + msgspec.json.encode(self.start.architecture))
-        digest.update(b"".join(self.start.tokenizer.files().values()))
+        digest.update(b"".join(cast(ChunkedTokenizer, self.start.tokenizer).files().values()))
         for _, weight in sorted(self.start.weights.items()):
             digest.update(weight.flatten()[:: max(1, weight.numel() // _SAMPLED)].float().numpy().tobytes())
         return digest.hexdigest()[:16]

@@ -1,0 +1,49 @@
+"""DistilBERT on SST-2 against transformers: fine-tuning against Trainer, and `predict` against a batched pipeline."""
+
+from collections.abc import Callable
+
+from benchmarks import finetuning, published
+from benchmarks.harness import Result, alternate, arguments, run_lmlab, run_loop, verdict
+
+BATCH_SIZE = 32
+PIPELINE_BATCHES = (8, 32)  # Small batches need less padding, and large ones multiply faster.
+
+
+def main() -> None:
+    parser = arguments(__doc__, "data")
+    parser.add_argument("--steps", type=int, default=200, help="ours, which include compilation")
+    parser.add_argument("--peer-steps", type=int, default=20)
+    parser.add_argument("--bf16-steps", type=int, default=1, help="few, for a CPU that emulates it")
+    args = parser.parse_args()
+    train = {"model": finetuning.DISTILBERT, "file": args.data / "sst2/train.tsv.gz", "batch_size": BATCH_SIZE}
+    use = {"model": published.JOBS["sst2"][0], "file": args.data / "sst2/dev.tsv"}
+
+    def ours(seed: int) -> Result:
+        data = ["data=files", f"data.train={train['file']}", "data.val=none", "data.test=none"]
+        steps = [f"batch_size={BATCH_SIZE}", f"budget.steps={args.steps}", "trainer.validations=1", f"seed={seed}"]
+        result = run_lmlab(["model=pretrained", f"model.source={train['model']}", "trainer=cpu", *data, *steps])
+        return {"examples_per_second": args.steps * BATCH_SIZE / result["train/seconds"]} | result
+
+    def loop(name: str, **settings: object) -> Callable[[int], Result]:
+        return lambda seed: run_loop("classifier_loops", {"loop": name, **settings})
+
+    contenders = {
+        "lmlab": ours,
+        "trainer": loop("trainer", **train, steps=args.peer_steps, bf16=False),
+        "trainer-bf16": loop("trainer", **train, steps=args.bf16_steps, bf16=True),
+        "predict": loop("predict", **use, precision="auto"),
+        "predict-float32": loop("predict", **use, precision="float32"),
+        **{f"pipeline-{size}": loop("pipeline", **use, batch_size=size) for size in PIPELINE_BATCHES},
+    }
+    results = alternate(contenders, args)
+    speed = {name: result["examples_per_second"] for name, result in results.items()}
+    verdict("fine-tuning over Trainer", speed["lmlab"] / speed["trainer"], at_least=4)
+    verdict("fine-tuning over Trainer in bf16", speed["lmlab"] / speed["trainer-bf16"], at_least=2)
+    best = max(speed[f"pipeline-{size}"] for size in PIPELINE_BATCHES)
+    verdict("predict over the faster pipeline", speed["predict"] / best, at_least=2)
+    distance = abs(results["predict"]["accuracy"] - results["predict-float32"]["accuracy"])
+    verdict("predict's accuracy, distance from float32", distance, at_most=0.003)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""Whole runs on made-up data that each task can be learnt from in a moment."""
+
+import csv
+import json
+import random
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import lmlab
+from lmlab import LmlabError
+from lmlab.training.module import TrainingModule
+
+FILLER = ["the", "sat", "on", "a", "mat", "log", "and", "saw"]
+ANIMALS = ["cat", "dog", "bird"]
+QUICK = ["trainer=cpu", "trainer.precision=float32", "trainer.validations=2", "batch_size=16", "data=files"]
+FIGURE = {"classify": "accuracy", "multiple": "f1", "similarity": "spearman", "tag": "f1", "qa": "f1"}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, draw = tmp_path_factory.mktemp("labelled"), random.Random(0)
+    rows = {task: [] for task in FIGURE}
+    for _ in range(400):
+        words, animal, place = draw.choices(FILLER, k=draw.randint(4, 7)), draw.randrange(3), draw.randrange(1, 4)
+        words.insert(place, ANIMALS[animal])
+        text, extra = " ".join(words), draw.sample(ANIMALS, draw.randrange(3))
+        answers = {"text": [ANIMALS[animal]], "answer_start": [text.index(ANIMALS[animal])]}
+        rows["classify"].append({"text": text, "label": "猫狗鸟"[animal]})
+        rows["multiple"].append({"text": " ".join([text, *extra]), "label": sorted({ANIMALS[animal], *extra})})
+        rows["similarity"].append({"sentence1": text, "sentence2": draw.choice(FILLER), "score": 900 + 50 * animal})
+        rows["tag"].append({"tokens": words, "tags": ["B-PET" if word in ANIMALS else "O" for word in words]})
+        rows["qa"].append({"question": "a log", "context": text, "answers": answers})
+    for task, records in rows.items():
+        (folder / f"{task}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in records), "utf-8")
+    names = {task: "classify" if task == "multiple" else task for task in rows}
+    return {task: [*QUICK, f"task={names[task]}", f"data.train={folder / task}.jsonl"] for task in rows}
+
+
+@pytest.fixture(scope="module")
+def backbones(trained_run, text_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vectors") / "vectors.txt"
+    draw = random.Random(0)
+    lines = [" ".join([word, *(f"{draw.gauss(0, 3):.3f}" for _ in range(16))]) for word in FILLER + ANIMALS]
+    folder.write_text("\n".join(lines), "utf-8")
+    return {
+        "bert": ["model=bert", "model.width=32", "tokenizer=word"],
+        "lstm": ["model=lstm", "model.width=32", "model.embedding=32", "tokenizer=word"],
+        "word2vec": ["model=word2vec", "model.width=16", "head.reader=16", "optim.lr=0.01"],
+        "trained gpt": ["model=pretrained", f"model.source={trained_run}"],
+        "vectors": ["model=pretrained", f"model.source={folder}", "head.reader=16", "optim.lr=0.01"],
+    }
+
+
+def weights(run):
+    return load_file(run / "model" / "weights.safetensors")
+
+
+def history(run):
+    with (run / "history.csv").open(encoding="utf-8") as file:
+        return [row for row in csv.DictReader(file) if row["val/loss"]]
+
+
+@pytest.mark.parametrize("task", FIGURE)
+@pytest.mark.parametrize("backbone", ["bert", "lstm", "word2vec", "trained gpt", "vectors"])
+def test_every_head_learns_on_every_backbone_and_the_saved_model_is_the_validated_one(
+    backbone, task, backbones, files, tmp_path
+):
+    run = lmlab.train([*backbones[backbone], *files[task], f"run_dir={tmp_path}"])
+    assert run.metrics[f"test/{FIGURE[task]}"] > 0.85
+    losses = [float(row["val/loss"]) for row in history(tmp_path)]
+    assert any(run.metrics["val/loss"] == pytest.approx(loss, rel=1e-2, abs=1e-4) for loss in losses)
+
+
+@pytest.mark.parametrize("adapter", ["none", "lora", "frozen"])
+def test_an_adapter_changes_only_what_it_should_and_leaves_a_plain_model(
+    adapter, backbones, files, trained_run, tmp_path
+):
+    settings = [f"adapter={adapter}", "budget.steps=10", f"run_dir={tmp_path}"]
+    lmlab.train([*backbones["trained gpt"], *files["classify"], *settings])
+    before, after = weights(trained_run), weights(tmp_path)
+    backbone = {name for name in before if name.startswith("backbone.")}
+    matrices = {name for name in backbone if "blocks" in name and before[name].ndim == 2}
+    assert after.keys() == backbone | {"head.out.weight"}
+    changed = {name for name in backbone if not before[name].equal(after[name])}
+    assert changed == {"none": backbone, "lora": matrices, "frozen": set()}[adapter]
+
+
+@pytest.mark.parametrize("adapter", ["none", "lora"])
+def test_a_stopped_run_resumes_to_the_same_weights(adapter, backbones, files, tmp_path, monkeypatch):
+    settings = [*backbones["trained gpt"], *files["tag"], f"adapter={adapter}", "budget.steps=12"]
+    lmlab.train([*settings, f"run_dir={tmp_path / 'whole'}"])
+    step = TrainingModule.training_step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            TrainingModule, "training_step", lambda self, batch: 1 / (8 - self.progress.steps) and step(self, batch)
+        )
+        lmlab.train([*settings, f"run_dir={tmp_path / 'broken'}"])
+    lmlab.train([f"resume={tmp_path / 'broken'}"])
+    torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=0, rtol=0)
+
+
+def test_a_run_that_gets_worse_stops_early_and_keeps_its_best_model(backbones, files, tmp_path):
+    rows = [json.loads(line) for line in open(files["classify"][-1].partition("=")[2], encoding="utf-8")]  # noqa: PTH123, SIM115
+    wrong = tmp_path / "wrong.jsonl"
+    wrong.write_text(
+        "".join(json.dumps(row | {"label": "鸟猫狗"["猫狗鸟".index(row["label"])]}) + "\n" for row in rows)
+    )
+    settings = [f"data.val={wrong}", "monitor=loss", "trainer.validations=10", "trainer.patience=2"]
+    run = lmlab.train([*backbones["lstm"], *files["classify"], *settings, f"run_dir={tmp_path / 'run'}"])
+    losses = [float(row["val/loss"]) for row in history(run.path)]
+    assert run.metrics["train/steps"] == 10 * len(losses) < 100
+    assert losses[-3] == min(losses) == pytest.approx(run.metrics["val/loss"], rel=1e-4)
+
+
+def test_a_fine_tuned_run_hands_its_head_on_for_labels_that_it_knows(backbones, files, tmp_path):
+    first = lmlab.train([*backbones["bert"], *files["classify"], f"run_dir={tmp_path / 'first'}"])
+    again = ["model=pretrained", f"model.source={first.path}", "budget.steps=1", "optim.lr=1e-9"]
+    kept = lmlab.train([*again, *files["classify"], f"run_dir={tmp_path / 'kept'}"])
+    assert kept.metrics["test/loss"] == pytest.approx(first.metrics["test/loss"], rel=1e-3)
+    blank = lmlab.train([*again, *files["classify"], "model.scratch=true", f"run_dir={tmp_path / 'blank'}"])
+    assert blank.metrics["test/loss"] > 1
+
+
+def test_a_run_does_not_go_on_from_a_source_that_has_changed(files, small, trained_run, tmp_path):
+    source = shutil.copytree(trained_run, tmp_path / "source")
+    settings = ["model=pretrained", f"model.source={source}", *files["classify"], "budget.steps=2"]
+    lmlab.train([*settings, f"run_dir={tmp_path / 'run'}"])
+    shutil.rmtree(source)
+    lmlab.train([*small, "budget.steps=2", f"run_dir={source}"])
+    with pytest.raises(LmlabError, match="another tokenizer or source"):
+        lmlab.train([*settings, f"run_dir={tmp_path / 'run'}"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("model=ngram", "has no vectors"),
+        ("model=pretrained", "needs a model"),
+        ("model=gpt adapter=lora", "would freeze random weights"),
+        ("model=gpt monitor=perplexity", "Choose from loss, accuracy, f1"),
+        ("model=gpt optim=muon", "Set optim.lr"),
+        ("model=bert task=clm", "reads left to right"),
+    ],
+)
+def test_what_does_not_fit_together_is_refused(settings, message, files, tmp_path):
+    with pytest.raises(LmlabError, match=message):
+        lmlab.train([*files["classify"], *settings.split(), f"run_dir={tmp_path / 'run'}"])
+    assert not (tmp_path / "run").exists()
