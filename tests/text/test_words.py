@@ -21,7 +21,7 @@ def cut(rule, text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("(Ann's cat) can’t go...", "( Ann 's cat ) ca n’t go ..."),
+        ("(Dr. Ann's cat) can’t go...", "( Dr. Ann 's cat ) ca n’t go ..."),
         ('"O\'Neil" left the U.S., well-known', '" O\'Neil " left the U.S. , well-known'),
         ("@ann_1: see http://a.b/c?d=1, a.b@c.de #now!", "@ann_1 : see http://a.b/c?d=1 , a.b@c.de #now !"),
         ("$1,000.50 at 10:30,AT&T", "$ 1,000.50 at 10:30 , AT&T"),

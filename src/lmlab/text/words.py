@@ -39,7 +39,8 @@ class WordRule(Spec, frozen=True):
     # Every character is a word; or only each Chinese one; or Chinese is cut into words by jieba.
     unit: Literal["word", "char", "segmented"] = "word"
     cuts: tuple[Cut, ...] = ("punctuation", "clitic")
-    kept: tuple[str, ...] = ()  # words that the cuts would break
+    # Words that the cuts would break. Where the training file is not known, those of English news.
+    kept: tuple[str, ...] = ("Mr.", "Mrs.", "Ms.", "Dr.", "Prof.", "St.", "Jr.", "Inc.", "Corp.", "Co.", "Ltd.")
 
     @classmethod
     def learn(cls, sentences: Iterable[Sequence[str]]) -> Self:
@@ -50,7 +51,7 @@ class WordRule(Spec, frozen=True):
             return sum(map(counts.__getitem__, filter(re.compile(pattern).fullmatch, counts)))
 
         if count(".") > 0.99 * counts.total():  # A stray longer word does not make it a file of words.
-            return cls("char")
+            return cls("char", (), ())
         rule = cls(
             "segmented" if count(f"[{HAN}]{{2,}}") > 0.05 * counts.total() else "word",
             tuple(
@@ -58,6 +59,7 @@ class WordRule(Spec, frozen=True):
                 for cut, (made, unmade, odds) in _EVIDENCE.items()
                 if count(made) + (cut in cls().cuts) > odds * count(unmade)
             ),
+            (),
         )
         neighbors = Counter(pair for sentence in sentences for pair in pairwise(sentence))
         kept = []
