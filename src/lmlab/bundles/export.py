@@ -20,6 +20,14 @@ def export(model: Parts, path: Path, format: str, pieces: bool) -> None:
     if not path.absolute().parent.is_dir():
         raise LmlabError(f"{path}: there is no folder {path.parent}")
     match format:
+        case "hf":
+            from lmlab.bundles.hf import write_model
+
+            if model.stored is None:
+                raise LmlabError(
+                    "transformers has no n-gram models or word vectors. Choose the format arpa or word2vec"
+                )
+            write_model(model.stored(), path)
         case "arpa":
             from lmlab.models.ngram.arpa import write_arpa
             from lmlab.models.ngram.model import NgramModel
@@ -42,10 +50,12 @@ def export(model: Parts, path: Path, format: str, pieces: bool) -> None:
                 write_vectors(model.vectors(), file, plain_suffix(path) == ".bin")
         case "bundle":
             if model.estimate is None:
-                raise LmlabError("This model is a bundle already. Copy its folder")
+                raise LmlabError(
+                    "This model is a bundle already, or a Hugging Face model. Copy its folder, or choose hf"
+                )
             save_estimate(path, model.estimate, model.unit or model.tokenizer.unit)
         case _:
-            raise LmlabError(f'format: "{format}" is not known. Choose from arpa, word2vec, bundle')
+            raise LmlabError(f'format: "{format}" is not known. Choose from hf, arpa, word2vec, bundle')
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from lmlab.cli.calls import MODEL_HELP
 @option("--format", type=Choice(get_args(ExportFormat)), required=True, help="A bundle opens at once.")
 @option("--pieces", is_flag=True, help="Allow an ARPA file of subword pieces or characters.")
 def export(source: str, destination: Path, format: ExportFormat, pieces: bool) -> None:
-    """Write a model as ARPA, as word2vec vectors or as a bundle.
+    """Write a model for transformers (hf), as ARPA, as word2vec vectors or as a bundle.
 
     DEST must be a new name. With .gz it is compressed, and with .bin word vectors are binary.
     """

@@ -1,0 +1,138 @@
+"""A stored network as a folder that transformers' Auto classes load with no code of ours."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from msgspec.structs import asdict, replace
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+
+from lmlab.bundles.hf.checkpoint import WEIGHTS_FILE
+from lmlab.bundles.hf.config import Config, Unsupported, read_spec, setting, write_spec
+from lmlab.bundles.hf.families import FAMILIES, Family
+from lmlab.bundles.hf.heads import kind_of, structure, write_head
+from lmlab.bundles.hf.keys import links, to_theirs
+from lmlab.bundles.hf.tokenizer import convert
+from lmlab.bundles.stored import TABLE, Stored
+from lmlab.errors import LmlabError
+from lmlab.files import publish
+from lmlab.interfaces import Frame
+from lmlab.models.transformer import TransformerSpec
+from lmlab.text.frame import read_frame, write_frame
+from lmlab.text.hub import MODEL_CONFIG
+from lmlab.text.pretrained import MODEL_FILE
+from lmlab.text.recipes import CONFIG_FILE, GENERATION_FILE
+
+log = logging.getLogger("lmlab")
+
+_OUR_OWN = ("gpt2", "qwen3", "llama", "bert", "distilbert")  # the families that a model trained here may fit
+_TRAINING_ONLY = ("init", "dropout", "attention_dropout", "pooler")
+_NEW_PAD = "<|pad|>"
+
+
+def write(stored: Stored, folder: Path) -> None:
+    try:
+        if not isinstance(spec := stored.architecture, TransformerSpec):
+            raise Unsupported(f"model.kind={spec.kind}")
+        family = _choose_family(stored, spec)
+        backend, weights, vocabulary = convert(stored.tokenizer), dict(stored.weights), stored.vocabulary
+        tokens = _special_tokens(stored, family, backend)
+        if tokens["pad"] == vocabulary:
+            weights[TABLE], vocabulary = torch.cat([weights[TABLE], torch.zeros(1, spec.width)]), vocabulary + 1
+        if (fitted := _with_segments(family, spec)) != spec:
+            weights["backbone.segments.weight"] = torch.zeros(1, spec.width)
+        table = links(family, fitted, vocabulary, stored.task, stored.head, "head.dense.weight" in weights)
+        prefix = family.qa_prefix if stored.task == "qa" and family.qa_prefix else family.prefix
+        theirs = to_theirs(table, weights, f"{prefix}." if stored.task else "")
+    except Unsupported as error:
+        raise LmlabError(
+            f"This model has {error}, which transformers can't express. "
+            "Use it through lmlab, or train model=gpt, gpt2 or pretrained with their default settings"
+        ) from None
+    _add_frame(stored, spec, backend)
+    stops = stored.tokenizer.specials.stops
+    ids = {f"{role}_token_id": tokens[role] for role in ("bos", "eos", "pad")}
+    config: Config = {"architectures": [family.architecture(stored.task)], "dtype": "float32", **ids}
+    config |= write_spec(family, fitted, vocabulary) | (write_head(family, stored.head) if stored.head else {})
+    files = {MODEL_CONFIG: config, CONFIG_FILE: _tokenizer_config(stored, spec, backend, tokens)}
+    if stored.task == "clm":
+        ends = {"eos_token_id": [tokens["eos"], *stops]} if stops else {}
+        files[GENERATION_FILE] = ids | ends | {"suppress_tokens": list(stored.tokenizer.unused) or None}
+    with publish(folder) as draft:
+        for name, values in files.items():
+            (draft / name).write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        (draft / MODEL_FILE).write_bytes(backend.to_str().encode())
+        try:
+            save_file(theirs, draft / WEIGHTS_FILE, {"format": "pt"})
+        except SafetensorError as error:
+            raise LmlabError(f"{folder} can't be written ({error}). Make room, or choose another place") from None
+        (draft / WEIGHTS_FILE).chmod((draft / MODEL_CONFIG).stat().st_mode)  # The library makes its files private.
+    if stored.head and stored.head.task == "tag" and stored.head.pooling == "last":
+        log.info("This model tags a word at its last piece. transformers' pipeline reads the first: use the logits")
+
+
+def _choose_family(stored: Stored, spec: TransformerSpec) -> Family:
+    """The first that fits. If none does, the error names what the nearest lacks."""
+    names = [stored.family] if stored.family in FAMILIES else _OUR_OWN
+    misfits = {name: _misfits(FAMILIES[name], stored, spec) for name in names}
+    nearest = min(misfits, key=lambda name: len(misfits[name]))
+    if misfits[nearest]:
+        raise Unsupported(f"{', '.join(misfits[nearest])} (as a {nearest} model)")
+    return FAMILIES[nearest]
+
+
+def _misfits(family: Family, stored: Stored, spec: TransformerSpec) -> list[str]:
+    """The settings that would not survive being written and read again."""
+    ours = asdict(spec := _with_segments(family, spec))
+    try:
+        theirs = asdict(read_spec(family, write_spec(family, spec, stored.vocabulary))[0])
+    except Unsupported:  # The family insists that heads divide the width.
+        theirs = ours | family.fixed | {"heads": None}
+    free = {*_TRAINING_ONLY, "expansion", *(["position_base"] if spec.positions != "rope" else [])}
+    misfits = [setting(f"model.{name}", ours[name]) for name in ours if name not in free and ours[name] != theirs[name]]
+    if stored.head:
+        head, built_in = asdict(stored.head), structure(family, stored.head.task)
+        misfits += [setting(f"head.{name}", head[name]) for name in built_in if head[name] != built_in[name]]
+    return [misfit.replace('"', "") for misfit in misfits]
+
+
+def _with_segments(family: Family, spec: TransformerSpec) -> TransformerSpec:
+    """Where the family must have a table of segments, one row of zeros stands for none."""
+    return replace(spec, segments=1) if "segments" in family.modules and not spec.segments else spec
+
+
+def _special_tokens(stored: Stored, family: Family, backend: Any) -> dict[str, int]:
+    specials, head = stored.tokenizer.specials, stored.head
+    pad = specials.eos if specials.pad is None else specials.pad
+    if head and family.causal and kind_of(head.task) == "classify" and head.frame.end[-1:] == (pad,):
+        # transformers pools the last token that is not padding, so padding needs a token of its own.
+        backend.add_special_tokens([_NEW_PAD])
+        pad = backend.token_to_id(_NEW_PAD)
+    roles = {"bos": specials.bos, "eos": specials.eos, "unk": specials.unk, "pad": pad, "mask": specials.mask}
+    roles |= {} if family.causal else {"cls": specials.bos, "sep": specials.eos}
+    return {role: token for role, token in roles.items() if token is not None}
+
+
+def _add_frame(stored: Stored, spec: TransformerSpec, backend: Any) -> None:
+    frame = stored.head.frame if stored.head else stored.tokenizer.frame
+    if stored.task == "clm":
+        frame = Frame((stored.tokenizer.specials.bos,), (), ())
+    # One that is right stays, since RoBERTa's also trims the offsets.
+    present, marks_pairs = read_frame(backend.post_processor)
+    if present != frame or (spec.segments > 1 and not marks_pairs):
+        backend.post_processor = write_frame(frame, backend.id_to_token)
+
+
+def _tokenizer_config(stored: Stored, spec: TransformerSpec, backend: Any, tokens: dict[str, int]) -> Config:
+    return {
+        "tokenizer_class": "PreTrainedTokenizerFast",  # the class that takes tokenizer.json as it is
+        "model_max_length": spec.context,
+        "model_input_names": ["input_ids", *(["token_type_ids"] if spec.segments > 1 else []), "attention_mask"],
+        "padding_side": "left" if stored.task == "clm" else "right",  # Generation goes on from the last column.
+        "split_special_tokens": True,  # Text that spells a special token stays text.
+        "clean_up_tokenization_spaces": False,
+        **{f"{role}_token": backend.id_to_token(token) for role, token in tokens.items()},
+    }
