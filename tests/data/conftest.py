@@ -7,6 +7,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from lmlab.data import DataSpec, prepare
+from lmlab.data.examples import prepare_examples
 from lmlab.specs import parse
 from lmlab.text import TokenizerSpec
 
@@ -42,6 +43,17 @@ def corpus(preset):
             parse(DataSpec, preset("data", data) | keys, "data"),
             parse(TokenizerSpec, preset("tokenizer", tokenizer) | (pieces or {}), "tokenizer"),
         )
+
+    return make
+
+
+@pytest.fixture
+def examples(preset):
+    """`prepare_examples`, with the data's keys as keywords."""
+
+    def make(task="classify", data="files", **keys):
+        keys = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
+        return prepare_examples(parse(DataSpec, preset("data", data) | {"holdout": 0.1} | keys, "data"), task)
 
     return make
 

@@ -7,7 +7,8 @@ import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from pathlib import PurePosixPath
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import datasets
 import huggingface_hub
@@ -15,6 +16,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from lmlab.data.records import Labelled, Question, Span, Tagged
 from lmlab.errors import LmlabError
 
 STORIES = [f"Story number {number}." for number in range(100)]
@@ -31,20 +33,26 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         files, path = self.server.files, unquote(urlsplit(self.path).path)
+        path = path.replace("refs/convert/parquet", "convert")
         self.commit = hashlib.sha1(b"".join(files.values())).hexdigest()
         entries = [{"type": "file", "path": name, "size": len(files[name]), "oid": "0" * 40} for name in files]
         route = re.fullmatch(rf"(?:/api)?/datasets/{self.server.name}(?:/([\w-]+)/([^/]+)/?(.*))?", path)
         if not route:
             return self.reply(404, code="RepoNotFound")
         action, revision, name = route.groups()
-        if revision not in (None, "main", self.commit):
+        if revision not in (None, "main", "convert", self.commit):
             return self.reply(404, code="RevisionNotFound")
         if action in (None, "revision"):
             return self.reply(200, json.dumps({"id": self.server.name, "sha": self.commit}).encode())
-        if action == "tree" and not name:
-            return self.reply(200, json.dumps(entries).encode())
+        folders = {str(folder) for file in files for folder in PurePosixPath(file).parents[:-1]}
+        entries += [{"type": "directory", "path": folder, "oid": "0" * 40} for folder in folders]
+        if action == "tree" and (not name or name in folders):
+            below = [entry for entry in entries if entry["path"].startswith(name and f"{name}/")]
+            if "recursive=true" not in self.path.lower():
+                below = [entry for entry in below if entry["path"].rpartition("/")[0] == name]
+            return self.reply(200, json.dumps(below).encode())
         if action == "paths-info":
-            asked = unquote(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
             return self.reply(200, json.dumps([entry for entry in entries if entry["path"] in asked]).encode())
         if action != "resolve" or name not in files:
             return self.reply(404, code="EntryNotFound")
@@ -123,7 +131,7 @@ def test_a_new_commit_is_read_again_and_the_last_one_serves_offline(hub, corpus,
         ({"config": "large"}, "large.*default"),
         ({"val": "dev"}, "dev.*validation"),
         ({"text": "body"}, 'Its columns are "id", "text"'),
-        ({"pieces": {"source": "someone/model"}}, "tokenizer.source: someone/model was not found"),
+        ({"pieces": {"source": "someone/model"}}, "tokenizer.source: .*someone/model was not found"),
     ],
 )
 def test_a_wrong_name_is_explained(hub, corpus, own_cache, keys, message):
@@ -141,3 +149,53 @@ def test_an_unreachable_hub_fails_within_seconds(hub, corpus, own_cache, keys):
     with pytest.raises(LmlabError, match="HF_ENDPOINT"):
         corpus(**keys)
     assert time.monotonic() - start < 8 and not list(own_cache.glob("corpora/*"))
+
+
+def typed(columns, **features):
+    buffer, table = io.BytesIO(), datasets.Dataset.from_dict(columns)
+    pyarrow.parquet.write_table(table.cast(datasets.Features(table.features | features)).data.table, buffer)
+    return buffer.getvalue()
+
+
+def test_glue_has_its_own_class_names_and_split_names_and_hides_its_test_labels(hub, examples, capfd):
+    classes = ["entailment", "neutral", "contradiction"]
+
+    def split(labels):
+        columns = {"premise": STORIES[:6], "hypothesis": STORIES[6:12], "label": labels, "idx": list(range(6))}
+        return typed(columns, label=datasets.ClassLabel(names=classes))
+
+    labels = {"train": [2, 1, 0] * 2, "validation_matched": [1] * 6, "test_matched": [-1] * 6}
+    listed = [{"split": name, "path": f"mnli/{name}-*"} for name in labels]
+    hub.name = "nyu-mll/glue"
+    hub.files = {f"mnli/{name}-00000-of-00001.parquet": split(own) for name, own in labels.items()}
+    card = {"configs": [{"config_name": name, "data_files": listed} for name in ("mnli", "other")]}
+    hub.files["README.md"] = f"---\n{json.dumps(card)}\n---\n".encode()
+    capfd.readouterr()
+    made = examples(data="glue", config="mnli", revision=None)
+    assert made.labels == tuple(classes) and made.test is None and len(made.train) == 6
+    assert made.val[0] == Labelled(STORIES[0], STORIES[6], ("neutral",)) and capfd.readouterr().out == ""
+    with pytest.raises(LmlabError, match="labels are hidden"):
+        examples(data="glue", config="mnli", revision=None, test="test")
+    with pytest.raises(LmlabError, match=r"mnli.*data\.config"):
+        examples(data="glue", revision=None)
+    hub.stop()
+    assert examples(data="glue", config="mnli", revision=None).fingerprint == made.fingerprint
+
+
+def test_conll2003_gives_the_names_of_its_entity_tags(hub, examples):
+    columns = {"id": ["0"], "tokens": [["EU", "rejects"]], "pos_tags": [[0, 1]], "ner_tags": [[1, 0]]}
+    names = {"pos_tags": ["NNP", "VBZ"], "ner_tags": ["O", "B-ORG"]}
+    content = typed(columns, **{key: datasets.List(datasets.ClassLabel(names=own)) for key, own in names.items()})
+    hub.name = "eriktks/conll2003"
+    hub.files = {f"conll2003/{split}/0000.parquet": content for split in ("train", "validation", "test")}
+    made = examples("tag", "conll2003")
+    assert made.train == made.val == made.test == [Tagged(("EU", "rejects"), ("B-ORG", "O"))]
+    assert made.labels == ("O", "B-ORG") and examples("tag", "conll2003", label="pos_tags").labels == ("NNP", "VBZ")
+
+
+def test_squad_gives_its_spans(hub, examples):
+    answers = [{"text": ["Bern"], "answer_start": [9]}]
+    content = typed({"id": ["x"], "title": ["T"], "context": ["Bern, in Bern"], "question": ["?"], "answers": answers})
+    hub.name, hub.files = "rajpurkar/squad", {"train.parquet": content, "validation.parquet": content}
+    made = examples("qa", "squad", config=None, revision=None)
+    assert made.train == made.val == [Question("?", "Bern, in Bern", (Span("Bern", 9),))]

@@ -35,16 +35,38 @@ def test_unicode_files_read_alike_however_they_are_saved(tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize(("codec", "text"), [("gb18030", "title\n语言模型"), ("cp1252", "title\nCafé “vu”")])
-def test_an_old_code_page_is_read_when_named_and_never_guessed(tmp_path, codec, text):
+def test_an_old_code_page_is_read_when_named_and_not_guessed_from_a_little(tmp_path, codec, text):
     with pytest.raises(LmlabError, match=rf"a\.txt, line 2: not UTF-8.*{codec}"):
         read(tmp_path / "a.txt", text.encode(codec))
     assert read(tmp_path / "a.txt", text.encode(codec), encoding=codec) == [text]
+
+
+@pytest.mark.parametrize(
+    ("codec", "line"),
+    [
+        ("gb18030", "送餐速度很快，味道也不错，下次还会再来这一家。"),
+        ("big5", "送餐速度很快，味道也不錯，下次還會再來這一家。"),
+        ("cp932", "配達がとても早くて、味も良かったです。"),
+        ("euc_jp", "配達がとても早くて、味も良かったです。"),
+        ("cp949", "배달이 정말 빠르고 맛도 아주 좋았습니다."),
+        ("cp1251", "Доставка была быстрой, и еда очень вкусная."),
+        ("cp1254", "Teslimat çok hızlıydı ve yemek güzeldi."),
+    ],
+)
+def test_of_the_old_code_pages_only_gb18030_is_recognised(tmp_path, said, codec, line):
+    text = "".join(f"{number} {line}\n" for number in range(60))
+    if codec == "gb18030":
+        assert read(tmp_path / "a", text.encode(codec)) == [text] and "as GB18030" in said.text
+    else:
+        with pytest.raises(LmlabError, match=r"not UTF-8.*data\.encoding="):
+            read(tmp_path / "a", text.encode(codec))
 
 
 @pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
 def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix, library):
     packed = library.compress(jsonl({"text": TEXT}).encode())
     assert read(tmp_path / f"a.jsonl.{suffix}", packed) == [TEXT]
+    assert read(tmp_path / "no_extension", packed) == [TEXT]
     for damaged in (packed[:-9], TEXT.encode()):
         with pytest.raises(LmlabError, match="damaged"):
             read(tmp_path / f"a.txt.{suffix}", damaged)
@@ -70,13 +92,18 @@ def test_otherwise_only_a_newline_ends_a_line(tmp_path):
         ("a.txt", "语言".encode()[:-1], {}, "not UTF-8"),
         ("a.txt", "text", {"encoding": "hex"}, "not an encoding"),
         ("a.txt", "text", {"format": "doc"}, "not a format"),
-        ("a.csv", "text,label", {}, "data.format=text"),
+        ("a.csv", 'text,label\na,1\n"b,0\nc,1\n', {}, "line 3: a quote opens a cell"),
+        ("a.csv", "text,label\na,1\nb, c,0\nd,1\n", {}, "line 3: 3 cells in a table of 2 columns"),
+        ("a.json", '[{"text": "a"},\n]', {}, "line 2: not JSON"),
+        ("a.json", "[" * 100_000, {}, "nested too deeply"),
+        ("a.json", '[{"text": "a"}, 1]', {}, "row 2: not a JSON object"),
+        ("a.xlsx", "text,label", {}, "no spreadsheet"),
+        ("a.conll", "a O\nb O\n\nc\nd O\n", {}, "line 4: 1 fields where other lines have 2"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": \n', {}, "line 3: not a JSON object"),
         ("a.jsonl", '{"text": "a"}\n[1]\n', {}, "line 2: not a JSON object"),
         ("a.jsonl", "[" * 100_000, {}, "line 1: not a JSON object"),
-        ("a.jsonl", jsonl({"评论": "a", "标签": "b"}), {}, 'no column "text". Its columns are "评论", "标签"'),
+        ("a.jsonl", jsonl({"甲": "a", "乙": "b"}), {}, 'Its columns are "甲", "乙": choose with data.text=甲'),
         ("a.jsonl", jsonl({"text": "a"}), {"text": "body"}, 'no column "body"'),
-        ("a.jsonl", jsonl({"text": "a"}, {"body": "b"}), {}, 'line 2, has no column "text"'),
         ("a.jsonl", jsonl({"text": "a"}, {"text": [1]}), {}, "line 2.*list, not text"),
         ("a.parquet", "PAR1 and no more", {}, "damaged"),
         ("a.xml", "<mediawiki><page>", {}, "not a whole MediaWiki dump"),
@@ -117,9 +144,9 @@ def test_the_text_column_is_found(tmp_path, format, row, text):
 
 
 def test_rows_without_text_are_skipped_and_counted(tmp_path, said):
-    content = jsonl(*({"text": text} for text in [None, "a", " ", float("nan"), "b\ud83d"]))
+    content = jsonl(*({"text": text} for text in [None, "a", " ", float("nan"), "b\ud83d"]), {"other": "c"})
     assert read(tmp_path / "no_extension", content) == ["a", "b\ufffd"]
-    assert "rows without text skipped: 3" in said.text and "broken characters replaced: 1" in said.text
+    assert "rows without text skipped: 4" in said.text and "broken characters replaced: 1" in said.text
 
 
 def test_wikiextractor_output_loses_its_wrappers_and_empty_articles(tmp_path, said):

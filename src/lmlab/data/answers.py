@@ -12,6 +12,8 @@ from lmlab.data.rows import Cell, Notes, as_list, as_text
 Answer = tuple[str, int | None]
 """Its text, and where the file says that it starts."""
 
+_WHOLE_WORDS = r"(?<![A-Za-z\d]){}(?![A-Za-z\d])"
+
 
 def read_answers(cell: Cell, starts: Cell = None) -> list[Answer] | None:
     """An empty list says that the context has no answer; an empty cell, which gives None, says nothing."""
@@ -35,12 +37,8 @@ def locate(answers: list[Answer], context: str, notes: Notes) -> tuple[Span, ...
         if start is not None and start >= 0 and context.startswith(written, start):
             spans.append(Span(text, start + written.index(text)))
             continue
-        pattern = re.escape(text)
-        forms = (
-            rf"(?<![A-Za-z\d]){pattern}(?![A-Za-z\d])",
-            pattern,
-            "(?i)" + r"\s+".join(map(re.escape, text.split())),
-        )
+        exact, loose = re.escape(text), "(?i:{})".format(r"\s+".join(map(re.escape, text.split())))
+        forms = (_WHOLE_WORDS.format(exact), _WHOLE_WORDS.format(loose), exact, loose)
         found = next((matches for form in forms if (matches := list(re.finditer(form, context)))), None)
         if found is None:
             notes["answers that are not in their context skipped"] += 1

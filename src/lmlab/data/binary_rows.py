@@ -10,7 +10,7 @@ from typing import Any
 
 from lmlab.data.headers import from_grid, is_name
 from lmlab.data.reading import open_bytes
-from lmlab.data.rows import Notes, Row, Rows
+from lmlab.data.rows import Notes, Rows
 from lmlab.errors import LmlabError
 
 log = logging.getLogger("lmlab")
@@ -54,7 +54,8 @@ def read_spreadsheet(path: Path, expected: Collection[str], notes: Notes) -> Row
     try:
         book = CalamineWorkbook.from_filelike(content)
         shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-        sheets = [book.get_sheet_by_name(s.name) for s in book.sheets_metadata if (s.typ, s.visible) == shown]
+        names = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
     except CalamineError as error:
         raise LmlabError(f"{path} is damaged, locked or no spreadsheet ({error}). Save it again as .xlsx") from None
     sheets = [sheet for sheet in sheets if sheet.height]
@@ -64,9 +65,12 @@ def read_spreadsheet(path: Path, expected: Collection[str], notes: Notes) -> Row
     sheet = next(named, sheets[0])
     if len(sheets) > 1:
         log.info(f'{path}: reading only the sheet "{sheet.name}", of {len(sheets)} sheets')
-    top = sheet.start[0] if sheet.start else 0
-    grid: Iterator[Row] = enumerate(([_whole(cell) for cell in row] for row in sheet.to_python()), top + 1)
-    return from_grid(str(path), grid, expected, notes)
+    grid, (top, left) = [[_whole(cell) for cell in row] for row in sheet.to_python()], sheet.start or (0, 0)
+    for (first, column), (last, end) in sheet.merged_cell_ranges:
+        if column == end and first >= top and 0 <= column - left < sheet.width:  # as one label for several rows
+            for row in grid[first - top : last - top + 1]:
+                row[column - left] = grid[first - top][column - left]
+    return from_grid(str(path), enumerate(grid, top + 1), expected, notes)
 
 
 def _whole(cell: object) -> object:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import mean
 
 from lmlab.data import column_names as names
 from lmlab.data.column_names import Ranks, plain
@@ -13,6 +12,7 @@ from lmlab.data.spec import Name
 from lmlab.errors import LmlabError
 
 _CODE = re.compile(r"(?=.*\d)[!-~]+( [\d:.+]+)?")  # such as a17, a web address or a time
+_DATE = re.compile(r"\d{4}[-/年]\d\d?[-/月]\d|\d\d?[./]\d\d?[./]\d{4}")
 _FEW = 20  # rows, too few for classes to come again
 
 
@@ -167,7 +167,7 @@ class Columns:
     def usual_pair(self, text: int | None) -> tuple[int | None, int | None]:
         called = {plain(self.rows.header[c]): c for c in self.all if c == text or c not in self.taken}
         for first, second in names.PAIRS:
-            if first in called and second in called and text in (None, called[first]):
+            if first in called and second in called and text in (None, called[first]) and self.cells[called[second]]:
                 return self.claim(called[first]), self.claim(called[second])
         return text, None
 
@@ -198,7 +198,7 @@ class Columns:
         return LmlabError(f"{self.rows.name} {cause}. Its columns are {listed}: choose with data.{key}={example}")
 
     def free(self) -> list[int]:
-        """The columns that content may give a role: not taken, not empty and no ids."""
+        """The columns that content may give a role: not taken, not empty, and no ids or dates."""
         return [c for c in self.all if c not in self.taken and self.cells[c] and not self._is_id(c)]
 
     def prose(self) -> list[int]:
@@ -207,7 +207,8 @@ class Columns:
             for column in self.free()
             if any(isinstance(cell, str) for cell in self.cells[column]) and not self.is_numeric(column)
         ]
-        return [column for column in textual if not self.is_class(column)] or textual
+        longest = [column for column in textual if all(self._size(c) < 1.5 * self._size(column) for c in textual)]
+        return [column for column in textual if not self.is_class(column)] or longest
 
     def is_numeric(self, column: int) -> bool:
         texts = [text for text in self.texts[column] if text.casefold() not in NO_NUMBER]
@@ -224,11 +225,11 @@ class Columns:
         return all(isinstance(c, list) and all(str(item).isdecimal() for item in c) for c in self.cells[column])
 
     def _size(self, column: int) -> float:
-        return mean([len(text.encode()) for text in self.texts[column]] or [0])
+        return len("".join(self.texts[column]).encode()) / max(1, len(self.texts[column]))
 
     def _is_id(self, column: int) -> bool:
         texts = self.texts[column]
-        if names.ID.fullmatch(self.rows.header[column].strip()):
+        if names.ID.fullmatch(self.rows.header[column].strip()) or all(map(_DATE.match, texts)):
             return True
         if len(texts) < 3 or len(set(texts)) < 0.9 * len(texts) or any(as_list(c) for c in self.cells[column][:1]):
             return False

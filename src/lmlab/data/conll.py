@@ -13,6 +13,7 @@ _UNIVERSAL = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", 
 _NO_WORD = re.compile(r"\d+[-.]\d+")  # a range that the next lines spell out, or an empty node
 _COMMENT = re.compile(r"# ?[\w.-]+( [\w.-]+)? = |# ?new(doc|par)$")
 _TAG = re.compile(r"[BIESMLU][-_]\S+|[A-Z][A-Z$_-]*")
+_EMPTY_LINE = re.compile("\n[ \t]*\n")
 _SPACES = re.compile("[ \t]+")
 
 
@@ -25,7 +26,8 @@ def is_conll(head: str) -> bool:
         return False
     tags = [fields[-1] for fields in alike]
     tagged = sum(bool(_TAG.fullmatch(tag)) for tag in tags) > len(tags) / 2
-    return _is_universal(lines) or tagged or ("\n\n" in head and len(set(tags)) < len(tags) / 4)
+    in_columns = all("\t" in line for line in lines) or len(set(tags)) < len(tags) / 4
+    return _is_universal(lines) or tagged or (in_columns and bool(_EMPTY_LINE.search(head.strip())))
 
 
 def read_conll(name: str, lines: Iterator[str], expected: Collection[str], notes: Notes) -> Rows:

@@ -98,9 +98,10 @@ def _is_quoted(lines: list[str], whole: bool) -> bool:
         for cells in reader:
             own, done = lines[done : reader.line_num], reader.line_num
             if len(own) > 1:
-                if len(cells) > 1 and all(line.count("\t") == len(cells) - 1 for line in own):
-                    return False  # Two stray quotes have swallowed whole rows.
-                line_breaks = True
+                # Two stray quotes may have swallowed whole rows.
+                swallowed = len(cells) > 1 and all(line.count("\t") == len(cells) - 1 for line in own)
+                bare_quotes |= swallowed
+                line_breaks |= not swallowed
             elif '"' in own[0]:
                 bare_quotes |= any(cell.replace('"', '""') not in own[0] for cell in cells)
     except csv.Error as error:

@@ -15,7 +15,7 @@ from lmlab.data.conll import is_conll
 from lmlab.data.delimited import has_header
 from lmlab.data.formats import Opened, describe_notes, open_file
 from lmlab.data.hub import HubSplit
-from lmlab.data.labels import choose_labels, count_labels, report_joined, respell
+from lmlab.data.labels import choose_labels, count_labels, report_alike, report_joined, respell
 from lmlab.data.records import Examples, Labelled, Question, Rated, Record, Tagged, Task
 from lmlab.data.rows import Notes, Rows
 from lmlab.data.sources import Files, Source, find_sources
@@ -62,6 +62,7 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
     records = limit_records(everything, spec)
     labels = choose_labels(records, read.declared)
     _check_targets(records, labels, task, name)
+    report_alike(labels if task == "classify" else (), name)
     splits = cut_records(records, spec, read.articles, name)
     wanted = replace(wanted, pair=read.pair, trained=read.columns)
     trained_on = set(map(input_of, splits["train"])) if sources else set()
@@ -99,7 +100,8 @@ def read_examples(
     """`known` are the model's labels, `columns` its training table's names, and `pair` whether it reads two texts."""
     wanted = Wanted(text, text_pair, label, pair, columns, known)
     table = partial(_file_rows, Path(path), task, encoding, format)
-    return respell(_read(str(path), [table], task, wanted, label_separator).records, known, str(path), known)
+    records = _read(str(path), [table], task, wanted, label_separator).records
+    return respell(records, known, str(path), known if task == "classify" else ())
 
 
 def read_inputs(
@@ -163,7 +165,7 @@ def _open(path: Path, task: Task, encoding: str | None, format: str | None, want
 
 def _file_rows(path: Path, task: Task, encoding: str | None, format: str | None, wanted: Wanted, notes: Notes) -> Rows:
     file = _open(path, task, encoding, format, wanted)
-    if task == "tag" and file.format == "text" and not has_header(file.head, wanted.names):
+    if task == "tag" and file.format == "text" and "\t" not in file.head and not has_header(file.head, wanted.names):
         file = replace(file, format="conll")
     return file.rows(wanted.names, notes)
 

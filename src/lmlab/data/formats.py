@@ -25,13 +25,16 @@ log = logging.getLogger("lmlab")
 BY_SUFFIX = {
     **{f".{format}": format for format in ("csv", "tsv", "json", "jsonl", "parquet", "xlsx", "conll")},
     **{".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet", ".conllu": "conll"},
-    **dict.fromkeys([".xls", ".xlsm", ".ods"], "xlsx"),
+    **dict.fromkeys([".xls", ".xlsm"], "xlsx"),
 }
-_BY_BYTES = {"parquet": re.compile(b"PAR1\x15"), "xlsx": re.compile(b"PK\x03\x04")}
+_BY_BYTES = {
+    "parquet": re.compile(b"PAR1\x15"),
+    "xlsx": re.compile(rb"PK\x03\x04.{26}(\[Content_Types|_rels|docProps|xl/)", re.DOTALL),
+}
 _BY_START = {
     "mediawiki": re.compile(r"\s*(<\?xml[^>]*>\s*)?<mediawiki\b"),
     "wikiextractor": re.compile(r"\s*<doc id="),
-    "jsonl": re.compile(r'\s*\{ *"[^"\n]*" *:.*\n\s*\{'),
+    "jsonl": re.compile(r'\s*\{ *"[^"\n]*" *:.*\}[ \t]*\n\s*\{'),
     "json": re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*" *:'),
 }
 
@@ -73,7 +76,7 @@ def open_file(path: Path, encoding: str | None, format: str | None) -> Opened:
     named = format or BY_SUFFIX.get(plain_suffix(path))
     if format is None and named not in _BY_BYTES and path.is_file():  # A pipe can't be read twice.
         with open_bytes(path) as file:
-            first = file.read(8)
+            first = file.read(64)
         named = next((name for name, start in _BY_BYTES.items() if start.match(first)), named)
     if named in _BY_BYTES:
         return Opened(path, named, "", iter(()))

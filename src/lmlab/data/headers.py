@@ -3,26 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
-from statistics import median
+from itertools import chain
 
 from lmlab.data.column_names import USUAL, plain
-from lmlab.data.rows import NO_NUMBER, NUMBER, SAMPLE, Notes, Row, Rows, as_text
+from lmlab.data.rows import NO_NUMBER, NUMBER, Notes, Row, Rows, as_text, first_rows
 from lmlab.errors import LmlabError
 
 Grid = list[list[str]]
 
 _MOST_ABOVE = 20  # rows
-_NAME = re.compile(r"[^\s.,!?。，！？]{1,30}( [^\s.,!?]{1,20}){0,2}")
+_NAME = re.compile(r"[^\s.,!?。，！？]{1,30}( [^\s.,!?]{1,20}){0,3}")
 
 
 def from_grid(name: str, grid: Iterable[Row], expected: Collection[str], notes: Notes, unit: str = "row") -> Rows:
     """`expected` are names that the user has given for columns. An empty line is a row of no cells."""
     grid = iter(grid)
-    first = list(islice(grid, SAMPLE))
+    first = first_rows(grid)
     filled = [(index, texts) for index, (_, cells) in enumerate(first) if any(texts := _texts(cells))]
     sample = [texts for _, texts in filled]
-    at = _find_header(sample, expected)
+    at = _named_header(sample, expected)
+    if at is None and (at := _unusual_header(sample)) is not None:
+        notes["rows taken as a header for being unlike the others"] += 1
     if at is None:
         widths = Counter(map(len, sample)).most_common(1) or [(0, 0)]
         header, start = [""] * widths[0][0], 0
@@ -39,6 +40,8 @@ def from_grid(name: str, grid: Iterable[Row], expected: Collection[str], notes: 
             if empty:
                 if width == 1:  # Only there is an empty line an empty cell.
                     yield from ((line, [""]) for line in empty)
+                else:
+                    notes["empty lines skipped"] += len(empty)
                 empty = []
             if len(cells) != width:
                 if any(_texts(cells[width:])):
@@ -66,17 +69,36 @@ def _texts(cells: Iterable[object]) -> list[str]:
     return [as_text(cell).strip() for cell in cells]
 
 
-def _find_header(sample: Grid, expected: Collection[str]) -> int | None:
-    counts = [sum(map(bool, cells)) for cells in sample]
-    usual = median(counts or [0])
-    # A title has fewer cells than the header, and fewer than the rows.
-    candidates = [at for at in range(min(len(sample), _MOST_ABOVE)) if max(counts[:at], default=0) < counts[at]]
-    for at in candidates:
-        cells = sample[at]
-        lone_title = counts[at] == 1 < usual and cells[0]
-        if not lone_title and any(is_name(cell, expected) for cell in cells) and not _is_data(cells, sample[at + 1 :]):
-            return at
-    at = next((at for at in candidates if counts[at] >= usual or (not sample[at][0] and counts[at] > 1)), 0)
+def _median(values: Iterable[int]) -> int:
+    ordered = sorted(values) or [0]
+    return ordered[len(ordered) // 2]
+
+
+def _filled(sample: Grid) -> list[int]:
+    return [sum(map(bool, cells)) for cells in sample]
+
+
+def _named_header(sample: Grid, expected: Collection[str]) -> int | None:
+    """The row with the most names. One is enough in a row that has more cells than the titles above it."""
+    counts, best, most = _filled(sample), None, 0
+    for at, cells in enumerate(sample[:_MOST_ABOVE]):
+        names = sum(is_name(cell, expected) for cell in cells)
+        if names == 1:
+            title = counts[at] <= max(counts[:at], default=0) or (counts[at] == 1 < _median(counts) and cells[0])
+            # A class may be called "question" or "review" too, but then it comes again.
+            if title or (len(cells) > 1 and any(cell in below for cell, below in _below(cells, sample[at + 1 :]))):
+                continue
+        if names > most:
+            best, most = at, names
+    return best
+
+
+def _unusual_header(sample: Grid) -> int | None:
+    """The first full row, if it is unlike the rows under it. The column of pandas' index has no name."""
+    counts = _filled(sample)
+    usual = _median(counts)
+    full = (at for at, count in enumerate(counts[:_MOST_ABOVE]) if count >= usual or (count > 1 and not sample[at][0]))
+    at = next(full, 0)
     return at if sample and _stands_out(sample[at], sample[at + 1 :]) else None
 
 
@@ -88,27 +110,20 @@ def _below(cells: list[str], rest: Grid) -> Iterator[tuple[str, list[str]]]:
             yield cell, [row[column] for row in rest if column < len(row) and row[column]]
 
 
-def _is_data(cells: list[str], rest: Grid) -> bool:
-    """A class may be called "question" or "review" too, but then no other cell is a name and it comes again."""
-    return sum(map(is_name, cells)) < 2 and len(cells) > 1 and any(cell in below for cell, below in _below(cells, rest))
-
-
 def _stands_out(cells: list[str], rest: Grid) -> bool:
-    """Whether a row without any usual name is unlike the rows under it."""
-    if len(cells) > 1 and [cell for cell in cells if cell] == [str(n) for n in range(sum(map(bool, cells)))]:
-        return len(cells) > 2 or not all(
-            NUMBER.fullmatch(cell) for row in rest for cell in row
-        )  # as pandas numbers them
+    names = [cell for cell in cells if cell]
+    if len(names) > 1 and names == [str(number) for number in range(len(names))]:  # as pandas numbers its columns
+        return True
     columns = [(cell, below) for cell, below in _below(cells, rest) if below]
     if len(cells) < 2 or any(NUMBER.fullmatch(cell) or cell in below for cell, below in columns):
         return False
-    all_names = all(_NAME.fullmatch(cell) for cell, _ in columns)
+    if not all(_NAME.fullmatch(cell.rstrip("?？:：.")) or cell.endswith(("?", "？")) for cell in names):
+        return False
     for cell, below in columns:
         numbers = [value for value in below if value.casefold() not in NO_NUMBER]
         if cell.casefold() not in NO_NUMBER and numbers and all(map(NUMBER.fullmatch, numbers)):
             return True
-        if len(below) >= 20 * len(set(below)) and min(Counter(below).values()) > 1 and all_names:
+        if len(below) >= 20 * len(set(below)) and min(Counter(below).values()) > 1:
             return True
-        if all_names and median(map(len, below)) >= 2 * len(cell):
-            return True
-    return False
+    short = all(map(_NAME.fullmatch, names))
+    return short and any(_median(map(len, below)) >= 2 * len(cell) for cell, below in columns)

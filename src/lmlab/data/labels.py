@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from lmlab.data.column_names import plain
 from lmlab.data.records import Labelled, Record, Tagged
 from lmlab.data.rows import fold
 
 log = logging.getLogger("lmlab")
 
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _SEPARATORS = ";|,，；、 "
 
 
@@ -73,6 +75,16 @@ def report_joined(records: Sequence[Record], name: str) -> None:
             return
 
 
+def report_alike(labels: Sequence[str], name: str) -> None:
+    """Say so if two classes differ only in punctuation, or in how a number is written."""
+    seen: dict[float | str, str] = {}
+    for label in labels:
+        key = float(label) if _NUMBER.fullmatch(label) else plain(label) or label
+        if seen.setdefault(key, label) != label:
+            log.info(f'{name}: "{seen[key]}" and "{label}" are read as two classes. If they are one, spell them alike')
+            return
+
+
 def _relabel(record: Record, labels: tuple[str, ...]) -> Record:
     if isinstance(record, Labelled):
         return Labelled(record.text, record.pair, tuple(dict.fromkeys(labels)))
@@ -81,6 +93,6 @@ def _relabel(record: Record, labels: tuple[str, ...]) -> Record:
 
 def _natural(label: str) -> tuple[float, list[tuple[int, str]], str]:
     """-1 before 2 before 10, and class2 before class10."""
-    value = float(label) if re.fullmatch(r"[-+]?\d+(\.\d+)?", label) else float("inf")
+    value = float(label) if _NUMBER.fullmatch(label) else float("inf")
     parts = re.split(r"(\d+)", label)
     return value, [(len(p.lstrip("0")), p.lstrip("0")) if n % 2 else (0, p) for n, p in enumerate(parts)], label

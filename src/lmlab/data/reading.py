@@ -1,11 +1,13 @@
 """From a file to text: decompressing and decoding, the same way for every format.
 
-A file is UTF-8 unless its first bytes show UTF-16 or UTF-32, or an encoding is named. Older code pages are never
-guessed, since most bytes are valid in several of them and a wrong guess raises no error.
+A file is UTF-8 unless an encoding is named, or its start shows UTF-16, UTF-32 or a good deal of Chinese in GB18030.
+Other code pages are never guessed: Czech or Turkish passes for Windows-1252, and a wrong guess raises no error.
 """
 
 import codecs
 import json
+import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,8 +17,13 @@ from typing import IO
 
 from lmlab.errors import LmlabError
 
+log = logging.getLogger("lmlab")
+
 BLOCK = 1 << 20  # bytes
 _COMPRESSED = (".bz2", ".gz", ".lz4", ".xz", ".zst")
+_SIGNATURES = {".bz2": rb"BZh[1-9]1AY&SY", ".gz": rb"\x1f\x8b\x08", ".xz": rb"\xfd7zXZ\0", ".zst": rb"\(\xb5/\xfd"}
+_RIVALS = ["big5", "cp932", "cp949", "euc_jp", "cp1250", "cp1251", "cp1252", "cp1254"]  # else they pass for GB18030
+_EVIDENCE = 200  # places that are not UTF-8; a line or two in any code page can pass for Chinese
 _NAME_ENCODING = "save it as UTF-8, or name its encoding, as in data.encoding=gb18030 (Chinese) or cp1252 (Western)"
 
 
@@ -44,8 +51,10 @@ def by_suffix(file: IO[bytes], mode: str, path: Path) -> IO[bytes]:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
-        with path.open("rb") as file, by_suffix(file, "rb", path) as plain:
-            yield plain
+        with path.open("rb") as file:
+            shown = (path.with_suffix(suffix) for suffix, start in _SIGNATURES.items() if re.match(start, file.peek()))
+            with by_suffix(file, "rb", next(shown, path)) as plain:
+                yield plain
     except LmlabError:
         raise
     except Exception as error:  # Each decompressor has errors of its own.
@@ -65,10 +74,23 @@ def decode_bytes(raw: bytes, name: str, encoding: str | None = None) -> str:
     return "".join(_decode([raw], name, encoding))
 
 
+def _detect(head: bytes, name: str) -> str:
+    codec = json.detect_encoding(head)
+    if codec != "utf-8" or head.decode(errors="replace").count("\ufffd") - head.count("\ufffd".encode()) < _EVIDENCE:
+        return codec
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(head.rpartition(b"\n")[0] or head, cp_isolation=["gb18030", *_RIVALS]).best()
+    if best is None or best.encoding != "gb18030":
+        return codec
+    log.info(f"{name} is not UTF-8: reading it as GB18030 (Chinese)")
+    return "gb18030"
+
+
 def _decode(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
     blocks = iter(blocks)
     head = next(blocks, b"")
-    codec = encoding or json.detect_encoding(head)
+    codec = encoding or _detect(head[:BLOCK], name)
     try:
         "".encode(codec)  # Unlike a look-up, this refuses codecs that are not for text.
     except LookupError:

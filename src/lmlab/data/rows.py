@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
+from unicodedata import normalize
 
 from lmlab.errors import LmlabError
 
@@ -19,7 +20,10 @@ Cell = Any
 Row = tuple[int, Sequence[Cell]]
 """Its number in the file, and a cell for each column."""
 
+T = TypeVar("T", bound=tuple[int, Any])
+
 SAMPLE = 1000  # rows, from which a table's header and columns are told
+_SAMPLE_CHARACTERS = 1 << 22  # and fewer rows if they are long
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++"""
@@ -40,7 +44,7 @@ class Rows:
     sample: list[Sequence[Cell]] = field(init=False)
 
     def __post_init__(self) -> None:
-        first = list(islice(self.rows, SAMPLE))
+        first = first_rows(self.rows)
         self.sample = [cells for _, cells in first]
         self.rows = chain(first, self.rows)
 
@@ -63,10 +67,24 @@ class Rows:
         return as_text(cell)
 
 
+def first_rows(rows: Iterator[T]) -> list[T]:
+    first, characters = [], 0
+    for row in rows:
+        first.append(row)
+        characters += sum(len(cell) for cell in _cells(row[1]) if isinstance(cell, str))
+        if len(first) == SAMPLE or characters > _SAMPLE_CHARACTERS:
+            break
+    return first
+
+
+def _cells(row: Sequence[Cell] | Mapping[str, Cell]) -> Iterable[Cell]:
+    return row.values() if isinstance(row, Mapping) else row
+
+
 def from_objects(name: str, objects: Iterable[tuple[int, Mapping[str, Cell]]], unit: str = "row") -> Rows:
     """The columns are the keys of all the objects."""
     objects = iter(objects)
-    first = list(islice(objects, SAMPLE))
+    first = first_rows(objects)
     header: list[str] = []
     columns: dict[str, int] = {}
 
@@ -96,8 +114,8 @@ def from_objects(name: str, objects: Iterable[tuple[int, Mapping[str, Cell]]], u
 
 
 def fold(name: str) -> str:
-    """The same for names that differ only in case or spaces."""
-    return " ".join(name.split()).casefold()
+    """The same for names that differ only in case, spaces or the width of their characters."""
+    return " ".join(normalize("NFKC", name).split()).casefold()
 
 
 def as_text(cell: Cell) -> str:

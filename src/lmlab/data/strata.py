@@ -30,7 +30,8 @@ def limit_records(records: Sequence[Record], data: DataSpec) -> list[Record]:
     if data.limit is None:
         return list(records)
     seen: set[str] = set()
-    firsts, others = [], []
+    firsts: Group = []
+    others: Group = []
     for group in _line_up(records, input_of, data.seed):
         for record in group:
             (others if seen.issuperset(labels_of(record)) else firsts).append(record)

@@ -9,7 +9,7 @@ from lmlab.data import column_names
 from lmlab.data.answers import locate, read_answers
 from lmlab.data.columns import Columns, Roles
 from lmlab.data.records import Labelled, Question, Rated, Record, Tagged, Task
-from lmlab.data.rows import NO_NUMBER, NUMBER, Cell, Notes, Row, Rows, as_list, as_text
+from lmlab.data.rows import NO_NUMBER, NUMBER, Cell, Notes, Row, Rows, as_list, as_text, fold
 from lmlab.errors import LmlabError
 
 _YES = ("1", "1.0", "true", "yes", "y", "x", "是")
@@ -105,10 +105,10 @@ class Reader:
 
     def _rated(self) -> Iterator[Record]:
         column = self.roles.labels[0]
-        rows = [(row, text, pair, as_text(row[1][column]).strip()) for row, text, pair in self._with_texts()]
+        rows = [(row, text, pair, fold(as_text(row[1][column]))) for row, text, pair in self._with_texts()]
         decimal_commas = any("," in written and not _THOUSANDS.fullmatch(written) for *_, written in rows)
         for row, text, pair, written in rows:
-            if written.casefold() in NO_NUMBER:
+            if written in NO_NUMBER:
                 self.notes["rows without a score skipped"] += 1
                 continue
             if not NUMBER.fullmatch(written) or not math.isfinite(score := float(written.replace(",", "."))):
