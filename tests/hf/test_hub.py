@@ -1,6 +1,9 @@
 """Hub ids through the real client, against a small imitation of the hub on loopback."""
 
 import hashlib
+import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -87,6 +90,13 @@ def test_a_mirror_that_gives_no_reasons_fills_the_cache_for_offline_use(hub, mon
     assert not hub.asked
 
 
+def test_a_cached_model_opens_when_the_hub_is_down(hub):
+    hub.no_file = ""
+    labels = read_model(NAME, "model").head.labels
+    hub.stop()
+    assert read_model(NAME, "model").head.labels == labels
+
+
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub):
     edit(hub.folder / "config.json", is_decoder=True)
     with pytest.raises(LmlabError, match="is_decoder=true"):
@@ -109,6 +119,8 @@ def test_failures_name_the_setting_and_the_cause(hub):
 
 def test_a_mistyped_run_is_not_sent_to_the_hub(hub, tmp_path):
     (tmp_path / "runs").mkdir()
-    with pytest.raises(LmlabError, match="runs/my-gpt does not exist here, and the hub"):
-        read_model("runs/my-gpt", "model")
+    code = "from lmlab.bundles.hf import read_model; read_model('runs/my-gpt', 'model')"
+    settings = {"HF_ENDPOINT": constants.ENDPOINT, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
+    result = subprocess.run([sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True)
+    assert "LmlabError: model: runs/my-gpt does not exist here, and the hub" in result.stderr
     assert not hub.asked

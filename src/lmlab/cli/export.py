@@ -19,4 +19,4 @@ def export(source: str, destination: Path, format: ExportFormat, pieces: bool) -
 
     DEST must be a new name. With .gz it is compressed, and with .bin word vectors are binary.
     """
-    load(source, device="cpu").export(destination, format, pieces=pieces)
+    load(source, device="cpu", precision="float32").export(destination, format, pieces=pieces)

@@ -74,7 +74,8 @@ class ModelFiles:
     def __init__(self, source: str, key: str) -> None:
         self.source, self.key = source, key
         self._remote = is_hub_id(source)
-        self._commit: str | None = None
+        self._snapshot: Path | None = None  # the commit's folder in the cache
+        self._unreachable = False
 
     def error(self, cause: str) -> LmlabError:
         return LmlabError(f"{self.key}: {self.source} {cause}")
@@ -85,12 +86,16 @@ class ModelFiles:
         try:
             found = self._fetch(name)
         except LmlabError as error:
-            if self._commit:
+            if not self._snapshot:
+                cause = str(error).removeprefix(f"{self.key}: ")
+                raise self.error(f"does not exist here, and the hub gave no such model: {cause}") from None
+            # The weights are fetched last, so a cache that has them has all that is needed.
+            whole = any(file.suffix in (".safetensors", ".bin") for file in self._snapshot.iterdir())
+            if not (whole and isinstance(error, HubUnreachable)):
                 raise
-            cause = str(error).removeprefix(f"{self.key}: ")
-            raise self.error(f"does not exist here, and the hub gave no such model: {cause}") from None
-        if found and not self._commit:
-            self._commit = found.parent.name
+            self._unreachable, found = True, None
+        if found:
+            self._snapshot = found.parent
         return found
 
     def json(self, name: str) -> dict[str, Any]:
@@ -108,27 +113,28 @@ class ModelFiles:
 
     def _fetch(self, name: str) -> Path | None:
         import huggingface_hub as hub
+        from huggingface_hub import constants, errors
 
-        absent = hub.errors.RemoteEntryNotFoundError
+        absent, commit = errors.RemoteEntryNotFoundError, self._snapshot.name if self._snapshot else None
         with asking_hub(self.source, self.key):
-            if cached := hub.try_to_load_from_cache(self.source, name, revision=self._commit):
+            if cached := hub.try_to_load_from_cache(self.source, name, revision=commit):
                 return Path(cached) if isinstance(cached, str) else None
-            if self._commit and hub.constants.HF_HUB_OFFLINE:
+            if commit and (constants.HF_HUB_OFFLINE or self._unreachable):
                 return None
-            if not self._commit and (parent := Path(self.source).parent).name and parent.is_dir():
+            if not commit and (parent := Path(self.source).parent).name and parent.is_dir():
                 raise LmlabError(
                     f"only its cache was searched, since {parent} is a folder here. "
                     f"Check the name; if it is a hub id, run `hf download {self.source}` first"
                 )
             try:  # A download retries for a long time; this fails at once.
-                url = hub.hf_hub_url(self.source, name, revision=self._commit)
+                url = hub.hf_hub_url(self.source, name, revision=commit)
                 size = hub.get_hf_file_metadata(url, timeout=_TIMEOUT).size or 0
             except absent:
                 size = 0  # The download will note in the cache that there is no such file.
-            except hub.errors.HfHubHTTPError as error:
-                if self._commit and error.response.status_code == HTTPStatus.NOT_FOUND:  # A mirror gives no reason.
+            except errors.HfHubHTTPError as error:
+                if commit and error.response.status_code == HTTPStatus.NOT_FOUND:  # A mirror gives no reason.
                     return None
                 raise
         with asking_hub(self.source, self.key, progress=size >= _LARGE), suppress(absent):
-            return Path(hub.hf_hub_download(self.source, name, revision=self._commit))
+            return Path(hub.hf_hub_download(self.source, name, revision=commit))
         return None

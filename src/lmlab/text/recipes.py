@@ -81,7 +81,7 @@ def _llama(backend: Any, options: Options, ids: dict[str, int]) -> None:
 
 
 def _steps(part: Any) -> list[Any]:
-    return list(part) if isinstance(part, normalizers.Sequence | pre_tokenizers.Sequence) else [part]
+    return list(part) if type(part) in (normalizers.Sequence, pre_tokenizers.Sequence) else [part]
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _specials(files: ModelFiles, backend: Any, ids: dict[str, int], config: Opti
     def listed(values: Options, key: str) -> list[int]:
         """A config that was never given these ids holds its class's defaults, which may be any word here."""
         tokens = values[key] if isinstance(values.get(key), list) else [values.get(key)]
-        return [token for token in tokens if token in added.values()]
+        return [token for token in tokens if isinstance(token, int) and token in added.values()]
 
     ends = [find("eos", "sep")]
     if ends[0] is None:

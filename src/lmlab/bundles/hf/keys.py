@@ -1,7 +1,7 @@
 """The table that links each of our weights to theirs, and its use in both directions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -24,7 +24,7 @@ _UNUSED = re.compile(rf"{_BUFFERS}|{_PRETRAINING_HEADS}|pooler\.dense\.(weight|b
 @dataclass(frozen=True)
 class Link:
     ours: str
-    theirs: dict[str, tuple[int, ...]]  # the parts that ours stacks by rows, with their shapes as ours lies
+    theirs: Mapping[str, tuple[int, ...]]  # the parts that ours stacks by rows, with their shapes as ours lies
     transposed: bool = False
 
 
