@@ -205,6 +205,8 @@ def test_scores_are_read_without_a_header_and_with_a_decimal_comma(tmp_path, con
     ("score", "message"), [("high", "not a number"), ("1e999", "not a number"), ("1,250", "thousands")]
 )
 def test_a_score_is_never_guessed(tmp_path, score, message):
+    with pytest.raises(LmlabError, match=f"line 1.*{message}"):  # nor its row taken for a header
+        read_examples(save(tmp_path / "a.csv", f"It is a whole long sentence;{score}\nb;1\n"), "similarity", label=1)
     with pytest.raises(LmlabError, match=f"line 3.*{message}"):
         read_examples(save(tmp_path / "a.csv", f"text;score\na;1\nb;{score}\n"), "similarity")
 
@@ -265,7 +267,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 @pytest.mark.parametrize("format", FORMATS)
 def test_cells_of_any_type_can_be_written(tmp_path, format):
     cells = [None, float("nan"), 2**63, True, datetime(2024, 1, 2), [{"a": "好"}], {}, b"\xff", "text"]
-    write_table(Table(["text", "", "x", "x"], [["t", cell, cell, 1] for cell in cells]), tmp_path / f"a.{format}")
+    write_table(Table(["text", "", "x", "x"], [["t", cell, cell, {}] for cell in cells]), tmp_path / f"a.{format}")
     assert READERS[format](tmp_path / f"a.{format}").shape == (len(cells), 4)
 
 

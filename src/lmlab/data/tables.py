@@ -125,8 +125,10 @@ def _write_parquet(table: Table, file: IO[bytes]) -> None:
 
     def column(cells: list[Cell]) -> Any:
         try:
-            return pyarrow.array(cells)
-        except (pyarrow.ArrowException, OverflowError):  # A column of a sheet or of JSON may mix types.
+            array = pyarrow.array(cells)
+            pyarrow.parquet.write_table(pyarrow.table({"": array[:0]}), io.BytesIO())
+            return array
+        except (pyarrow.ArrowException, OverflowError):  # A column may mix types, or have one that Parquet lacks.
             return pyarrow.array([None if cell is None else as_text(_flat(cell)) for cell in cells])
 
     columns = {key: column([row[at] for row in table.rows]) for at, key in enumerate(_keys(table.header))}
