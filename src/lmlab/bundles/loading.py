@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from lmlab.bundles import hf
 from lmlab.bundles.manifest import MANIFEST_FILE, damaged, find_bundle, new_bundle
 from lmlab.errors import LmlabError
 from lmlab.files import TOKENIZER_FOLDER
@@ -51,6 +50,8 @@ def open_model(source: str | Path, device: str, precision: str, batch_size: int 
 
 def locate(source: str, key: str) -> Parts | Callable[[], Stored]:
     """An estimate, opened, or the way to read a network. The user knows `source` as `key`."""
+    from lmlab.bundles import hf
+
     path = Path(source).expanduser()
     if path.is_file():
         return _parts(_read_file(path), None)

@@ -27,7 +27,7 @@ _READER = 128  # the width of the LSTM that word vectors get
 # AdamW moves each weight by about its rate in a step, and a layer's output by that times its width. So a gentle rate
 # is the weights' own size over the width: BERT gets 7e-5, and SmolLM2, whose weights are five times larger, 4e-4.
 _GENTLE = 1.3
-_FROM_SCRATCH = 0.15  # over the width
+_BOLD = {False: 0.5, True: 0.15}  # over the width, for a network from scratch, by whether it is a post-norm one
 _LOW_RANK_GAIN = 8  # LoRA's factors start at zero and move the product slowly.
 _HEAD_ALONE = 1e-3
 _MOST_TABLE_GAIN = 30
@@ -121,13 +121,14 @@ def adapt(network: TaskModel, spec: AdapterSpec, trained: bool) -> None:
 @torch.no_grad()
 def usual_rates(network: TaskModel, adapter: AdapterSpec, trained: bool) -> dict[str, float]:
     """What `auto` stands for under optim, for AdamW. Call it before any adapter is in place."""
-    backbone, width = network.backbone, network.architecture.width
+    backbone, width = network.backbone, network.backbone.width
     tables = [module.weight for module in backbone.modules() if isinstance(module, nn.Embedding)]
     matrices = [weight for weight in backbone.parameters() if weight.ndim == 2 and all(weight is not t for t in tables)]
     if not matrices or adapter.kind == "frozen":
-        return {"lr": _HEAD_ALONE, "embedding_scale": _MOST_TABLE_GAIN ** (1 / 3 if trained else 1), "head_scale": 1}
+        return {"lr": 3 * _HEAD_ALONE, "embedding_scale": 1 if trained else 10, "head_scale": 1}
     size = _size(matrices)
-    rate = min(_GENTLE * size, _FROM_SCRATCH * 2) / width if trained else _FROM_SCRATCH / width
+    bold = _BOLD[getattr(network.architecture, "post_norm", False)]
+    rate = (min(_GENTLE * size, bold) if trained else bold) / width
     rate *= _LOW_RANK_GAIN if adapter.kind == "lora" else 1
     return {
         "lr": rate,

@@ -116,4 +116,4 @@ class _Pieces(Lookup):
 
 
 def special_ids(tokenizer: Tokenizer) -> list[int]:
-    return sorted({token for token in vars(tokenizer.specials).values() if token is not None})
+    return sorted({token for token in vars(tokenizer.specials).values() if isinstance(token, int)})
