@@ -46,6 +46,19 @@ def test_a_cpu_gets_bfloat16_only_if_it_is_native(monkeypatch, native, dtype):
     assert choose().dtype == dtype
 
 
+@pytest.mark.parametrize(("avx2", "avx512"), [(True, False), (True, True), (False, False)])
+def test_int16_is_chosen_for_wide_networks_where_avx2_is_the_best_there_is(monkeypatch, avx2, avx512):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": avx2, "avx512_f": avx512})
+    possible, wide = avx2 and sys.platform == "linux", {"width": 768}
+    assert choose(wide).precision == ("int16" if possible and not avx512 else "float32")
+    assert choose().precision == choose(wide, precision="float32").precision == "float32"
+    if possible:
+        assert ", int16, " in str(choose(precision="int16"))
+    else:
+        with pytest.raises(lmlab.LmlabError, match="AVX2"):
+            choose(precision="int16")
+
+
 def test_only_long_runs_are_compiled_and_every_choice_can_be_overridden():
     assert not choose().compile
     assert choose({"flops": 1e17}).compile

@@ -31,7 +31,8 @@ class LayerCache:
         if len(layout.positions) == 1:
             self.memory[:, :, :, layout.span - layout.columns : layout.span] = new
         else:
-            self.memory.scatter_(3, layout.positions[:, None, :, None].expand_as(new), new)
+            rows = torch.arange(layout.rows, device=new.device)[:, None]
+            self.memory[:, rows, :, layout.positions] = new.permute(1, 3, 0, 2, 4)
         keys, values = self.memory[:, :, :, : layout.span]
         return keys, values
 

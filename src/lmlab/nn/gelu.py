@@ -1,7 +1,7 @@
 """GPT-2's activation: the tanh approximation of GELU (Hendrycks and Gimpel, 2016).
 
-It equals x * sigmoid(a x + b x^3). On a CPU, where tanh is slow and PyTorch computes it in both passes, training takes
-that form and keeps the sigmoid.
+It equals x * sigmoid(a x + b x^3). A CPU, where tanh is slow and PyTorch computes it in both passes, takes that form
+and keeps the sigmoid.
 """
 
 import math
@@ -16,7 +16,11 @@ _B = 0.044715 * _A
 
 
 def gelu_tanh(x: Tensor) -> Tensor:
-    return _BySigmoid.apply(x) if x.is_cpu and x.requires_grad else F.gelu(x, approximate="tanh")
+    if x.is_cpu and x.requires_grad:
+        return _BySigmoid.apply(x)
+    if x.is_cpu and x.dtype == torch.float32:
+        return _cubic(x, _B).sigmoid_().mul_(x)
+    return F.gelu(x, approximate="tanh")
 
 
 class _BySigmoid(torch.autograd.Function):

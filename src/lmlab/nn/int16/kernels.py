@@ -17,7 +17,7 @@ _LENGTH = 32760  # of a scaled row
 _SHORTEST = 1e-30  # A row that is shorter is not scaled up all the way, or its unit would underflow.
 _SHORTS = ir.VectorType(SHORT, 2 * LANES)
 _LINE = 16  # 32-bit numbers in a cache line
-_AHEAD = 8  # rows by which prefetching leads
+_AHEAD, _STREAM = 8, 256  # rows of a matrix, and numbers of a panel, by which prefetching leads
 
 
 @Kernel
@@ -117,7 +117,10 @@ def _multiply(
             coming = right + (column + TILE_COLUMNS + (row - top) // height * pace) * pairs
             sums = [[Sum(code, INTS) for _ in halves] for _ in numbers]
             for at in code.range(0, pairs * LANES, LANES):
-                (coming + at // LANES * pace).prefetch()
+                # A lone tile spends its time on waiting for memory, and does best to ask for what it needs next.
+                soon = [start + at + _STREAM for start in rights]
+                for place in soon if height < TILE_ROWS else [coming + at // LANES * pace]:
+                    place.prefetch()
                 weights = [(start + at).load(_SHORTS) for start in rights]
                 for start, line in zip(lefts, sums, strict=True):
                     pair = (start + at).load(INT).spread().cast("bitcast", _SHORTS)

@@ -16,6 +16,7 @@ from lmlab.nn.int16.jit import LANES
 
 _BLOCK_BYTES = 200_000  # of the left operand, to stay in a core's own cache
 _TASKS = 4  # for each thread, so that none waits long for the last
+_FEW_ROWS = 32  # These wait for memory, which delivers best in long stretches.
 _LINE = 64  # bytes
 
 
@@ -63,7 +64,8 @@ def _blocks(rows: int, columns: int, pairs: int, threads: int) -> tuple[int, int
     height = min(rows, kernels.TILE_ROWS)
     block_rows = _round_up(-(-rows // (1 + 4 * rows * pairs // _BLOCK_BYTES)), height)
     down = -(-rows // block_rows)
-    block_columns = _round_up(-(-columns // -(-_TASKS * threads // down)), kernels.TILE_COLUMNS)
+    tasks = threads * min(_TASKS, 1 + rows // _FEW_ROWS)
+    block_columns = _round_up(-(-columns // -(-tasks // down)), kernels.TILE_COLUMNS)
     return height, down * -(-columns // block_columns), block_rows, block_columns
 
 
