@@ -195,3 +195,17 @@ def test_an_export_replaces_nothing_and_is_whole_or_absent(tmp_path, pieces, mon
     with pytest.raises(LmlabError, match="No space"):
         write_model(stored, tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("family", "adapter"), [("gpt2", "lora"), ("roberta", "none")])
+def test_a_fine_tuning_run_gives_its_logits_in_transformers(tmp_path, family, adapter):
+    save_model(tmp_path / "base", family, "clm" if family in CAUSAL else "mlm")
+    rows = [f"the {animal} sat {number},{animal}\n" for number in range(40) for animal in ("cat", "猫")]
+    (tmp_path / "pets.csv").write_text("".join(["text,label\n", *rows]), "utf-8")
+    start = ["model=pretrained", f"model.source={tmp_path / 'base'}", "task=classify", f"adapter={adapter}"]
+    data = ["data=files", f"data.train={tmp_path / 'pets.csv'}", "budget.steps=4", f"run_dir={tmp_path / 'run'}"]
+    run = lmlab.train([*start, *data, "trainer=cpu", "trainer.precision=float32"]).path
+    lmlab.load(run).export(tmp_path / "out", "hf")
+    assert largest_difference(read_bundle(run), tmp_path / "out") < 1e-4
+    config = transformers.AutoConfig.from_pretrained(tmp_path / "out")
+    assert (config.model_type, sorted(config.label2id)) == (family, ["cat", "猫"])

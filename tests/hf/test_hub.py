@@ -121,6 +121,8 @@ def test_a_mistyped_run_is_not_sent_to_the_hub(hub, tmp_path):
     (tmp_path / "runs").mkdir()
     code = "from lmlab.bundles.hf import read_model; read_model('runs/my-gpt', 'model')"
     settings = {"HF_ENDPOINT": constants.ENDPOINT, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
-    result = subprocess.run([sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True, check=False
+    )
     assert "LmlabError: model: runs/my-gpt does not exist here, and the hub" in result.stderr
     assert not hub.asked
