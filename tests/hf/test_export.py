@@ -149,6 +149,8 @@ def test_our_tokenizers_give_the_same_ids_and_text_in_transformers(tmp_path, kin
     write_model(random_model(GPT, ours, "clm"), tmp_path / "out")
     theirs = transformers.AutoTokenizer.from_pretrained(tmp_path / "out")
     texts = ["", *AWKWARD, *(awkward_text(draw, parts) for parts in [*[10] * 300, 5000])]
+    # Runs have many splits that are exactly as likely.
+    texts += [awkward_text(draw, 30) + draw.choice(" .0a") * draw.randint(3, 40) for _ in range(300)]
     for text, ids in zip(texts, ours.encode_batch(texts), strict=True):
         assert theirs.encode(text) == [ours.specials.bos, *ids], repr(text)
         assert theirs.decode(ids) == ours.decode(ids)

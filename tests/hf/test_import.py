@@ -13,6 +13,9 @@ from transformers import AutoTokenizer
 import lmlab
 from lmlab.bundles.hf import is_model, read_model
 from lmlab.bundles.neural import read_bundle, write_bundle
+from lmlab.decoding.draft import Draft
+from lmlab.decoding.prompts import Prompt
+from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.text import find_tokenizer
 
@@ -229,6 +232,11 @@ def test_the_configs_name_the_start_token_and_further_end_tokens(tmp_path):
     edit(tmp_path / "generation_config.json", eos_token_id=[turn, 0])
     specials = read(tmp_path).tokenizer.specials
     assert (specials.bos, specials.eos, specials.stops) == (0, turn, (0,))
+    tokenizer = read(tmp_path).tokenizer
+    for end in (turn, 0):
+        draft = Draft(Prompt("", [0]), tokenizer, Settings(max_tokens=5))
+        draft.append(end)
+        assert (draft.done, draft.text) == (True, "")
 
 
 def test_what_counts_as_a_model_is_decided_without_torch(tmp_path, monkeypatch):

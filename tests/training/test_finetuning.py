@@ -46,7 +46,7 @@ def backbones(trained_run, text_file, tmp_path_factory):
     lines = [" ".join([word, *(f"{draw.gauss(0, 3):.3f}" for _ in range(16))]) for word in FILLER + ANIMALS]
     folder.write_text("\n".join(lines), "utf-8")
     return {
-        "bert": ["model=bert", "model.width=64", "head.dropout=0", "tokenizer=word"],
+        "bert": ["model=bert", "model.width=32", "budget.steps=250", "tokenizer=word"],
         "lstm": ["model=lstm", "model.width=32", "model.embedding=32", "tokenizer=word"],
         "word2vec": ["model=word2vec", "model.width=16", "head.reader=16", "optim.lr=0.01"],
         "trained gpt": ["model=pretrained", f"model.source={trained_run}"],

@@ -99,6 +99,8 @@ def _read_file(path: Path) -> Estimate:
 def _open_network(
     source: str, read: Callable[[], Stored], device: str, precision: str, batch_size: int | None
 ) -> Parts:
+    stored = read()  # first, so that a wrong name is reported without the wait for torch
+
     from lmlab.bundles.neural import assemble
     from lmlab.nn.precision import for_use
     from lmlab.objectives.causal import CausalModel
@@ -106,7 +108,6 @@ def _open_network(
     from lmlab.objectives.predictor import NeuralPredictor
     from lmlab.objectives.task_model import TaskModel
 
-    stored = read()
     network, tokenizer = assemble(stored, source), stored.tokenizer
     dtype = for_use(network, device, precision)
 

@@ -32,7 +32,7 @@ from lmlab.text.vocabulary import CharTokenizer
 
 log = logging.getLogger("lmlab")
 
-_VERSION = 4  # Raise it with any change that turns the same files and settings into other tokens.
+_VERSION = 5  # Raise it with any change that turns the same files and settings into other tokens.
 _PROGRESS_SECONDS = 10
 
 

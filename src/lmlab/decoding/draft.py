@@ -24,7 +24,7 @@ class Draft:
         self.done = False
         self.released: list[str] = []
         self._tokenizer = tokenizer
-        self._eos = tokenizer.specials.eos
+        self._ends = (tokenizer.specials.eos, *tokenizer.specials.stops)
         self._stops = settings.stops
         self._tokens_left = settings.max_tokens
         self._owed = prompt.owed
@@ -43,13 +43,13 @@ class Draft:
         return twin
 
     def append(self, token: int) -> None:
-        new = "" if token == self._eos else self._spell(token)
+        new = "" if token in self._ends else self._spell(token)
         # A token that only gives back the end of the prompt is not a new one.
         if not self._owed or new != self._owed:
             self._tokens_left -= 1
         text, self._owed = self._withheld + new.removeprefix(self._owed), ""
         stops = [place for stop in self._stops if (place := text.find(stop)) >= 0]
-        self.done = bool(stops) or token == self._eos or not self._tokens_left
+        self.done = bool(stops) or token in self._ends or not self._tokens_left
         end = min(stops, default=len(text)) if self.done else self._possible_stop(text)
         self.released.append(text[:end])
         self._withheld = text[end:]

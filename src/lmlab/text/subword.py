@@ -83,7 +83,7 @@ class SubwordTokenizer(ChunkedTokenizer):
             )
         except RuntimeError as error:
             raise LmlabError(f"No {kind} pieces can be learned from this text ({error}). Give more text") from None
-        tokenizer = cls(kind, model.getvalue())
+        tokenizer = cls(kind, _with_round_scores(model.getvalue()))
         if tokenizer.size < wanted:
             log.info(f"The vocabulary shrank to {tokenizer.size:,} pieces: the text is too small for {wanted:,}")
         return tokenizer
@@ -126,6 +126,19 @@ def default_size(total_bytes: int, alphabet: int) -> int:
     by_corpus = 2 ** round(math.log2(total_bytes) / 2)
     by_alphabet = 2 ** math.ceil(math.log2(_FIXED + 1.5 * alphabet))
     return max(min(by_corpus, 32768), by_alphabet)
+
+
+def _with_round_scores(model: bytes) -> bytes:
+    """Multiples of 1/64 add up exactly in float32 over a chunk, so that rounding never decides between equal splits.
+
+    Then a text's pieces depend neither on where its chunk starts nor on the program that reads an export.
+    """
+    from sentencepiece import sentencepiece_model_pb2
+
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model)
+    for piece in proto.pieces:
+        piece.score = round(piece.score * 64) / 64
+    return proto.SerializeToString()
 
 
 def _rank_characters(sample: list[str]) -> tuple[list[str], list[int]]:
