@@ -18,6 +18,7 @@ from lmlab.models.backbone import ARCHITECTURES, Architecture, Backbone, Output
 from lmlab.nn.attention import Attention, View
 from lmlab.nn.block import Block
 from lmlab.nn.cache import Cache, LayerCache
+from lmlab.nn.dropout import Dropout
 from lmlab.nn.feed_forward import Activation, FeedForward
 from lmlab.nn.layout import Layout
 from lmlab.nn.norms import RMSNorm
@@ -122,7 +123,7 @@ class Transformer(Backbone):
         self.segments = nn.Embedding(spec.segments, spec.width) if spec.segments else None
         if self.segments is not None:
             nn.init.normal_(self.segments.weight, std=scale)
-        self.dropout = nn.Dropout(spec.dropout)
+        self.dropout = Dropout(spec.dropout)
         self.blocks = nn.ModuleList(blocks)
         self.norm = norm(spec.width)
         initialisation.initialise(spec.init, self.embedding, blocks, geometry, rotary=spec.positions == "rope")

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from lmlab.hardware import Kernel
 from lmlab.nn.blocked_attention import BlockedAttention
 from lmlab.nn.cache import LayerCache
+from lmlab.nn.dropout import dropout
 from lmlab.nn.layout import Layout
 from lmlab.nn.linear import Projections
 from lmlab.nn.positions import Positions, Rotation
@@ -82,16 +83,22 @@ class Attention(nn.Module):
         return self.out(mixed if wanted is None else mixed[wanted])
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
-        dropout = self.dropout if self.training else 0.0
+        rate = self.dropout if self.training else 0.0
         if view.weights is not None and view.bias is not None:
-            view.weights.append((self.scale * q @ self._ungrouped(k).mT + view.bias).softmax(-1))
+            view.weights.append(self._weights(q, k, view.bias))
         causal = view.causal and view.bias is None and q.shape[2] > 1
-        if self.kernel == "blocked" and self.training and causal and not dropout:
+        if self.kernel == "blocked" and self.training and causal and not rate:
             matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))
             return BlockedAttention.apply(*matrices, self.scale).view_as(q)
+        if rate and q.is_cpu and not causal:  # A CPU's fused kernel has no dropout.
+            return dropout(self._weights(q, k, view.bias), rate) @ self._ungrouped(v)
         return F.scaled_dot_product_attention(
-            q, k, v, view.bias, dropout, causal, scale=self.scale, enable_gqa=self.group > 1
+            q, k, v, view.bias, rate, causal, scale=self.scale, enable_gqa=self.group > 1
         )
+
+    def _weights(self, q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
+        scores = self.scale * q @ self._ungrouped(k).mT
+        return (scores if bias is None else scores + bias).softmax(-1)
 
     def _ungrouped(self, x: Tensor) -> Tensor:
         return x.repeat_interleave(self.group, 1) if self.group > 1 else x

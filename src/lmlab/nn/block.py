@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from lmlab.nn.attention import Attention, View
 from lmlab.nn.cache import LayerCache
+from lmlab.nn.dropout import Dropout
 from lmlab.nn.feed_forward import FeedForward
 
 
@@ -19,7 +20,7 @@ class Block(nn.Module):
         super().__init__()
         self.attention, self.feed_forward = attention, feed_forward
         self.attention_norm, self.feed_forward_norm = norms
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.post_norm = post_norm
 
     def forward(self, x: Tensor, view: View, cache: LayerCache | None, wanted: Tensor | None = None) -> Tensor:

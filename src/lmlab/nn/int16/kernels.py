@@ -17,7 +17,7 @@ _LENGTH = 32760  # of a scaled row
 _SHORTEST = 1e-30  # A row that is shorter is not scaled up all the way, or its unit would underflow.
 _SHORTS = ir.VectorType(SHORT, 2 * LANES)
 _LINE = 16  # 32-bit numbers in a cache line
-_AHEAD, _STREAM = 8, 256  # rows of a matrix, and numbers of a panel, by which prefetching leads
+_AHEAD, _STREAM = 8, 256  # rows of a matrix, and numbers of a row or panel, by which prefetching leads
 
 
 @Kernel
@@ -35,6 +35,7 @@ def pack_rows(
     squares = [Sum(code, DOUBLES) for _ in range(LANES)]
     for lane, (start, width) in enumerate(zip(starts, widths, strict=True)):
         for column in code.range(0, width, 2 * LANES):
+            (start + column + 2 * _STREAM).prefetch()
             first, second = (_square((start + at).load_first(width - at)) for at in (column, column + LANES))
             squares[lane].add(first + second)
     total, *others = _transpose([square.total for square in squares])
