@@ -15,7 +15,7 @@ from lmlab.evaluation.entities import chunks, marks_entities
 from lmlab.evaluation.tasks import METRICS, UNSEEN, evaluate
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.outcomes import Answer, Classes, Outcomes, Tags
-from lmlab.text.frame import Frame
+from lmlab.interfaces import Frame
 
 
 def report(task, records, each, loss=0.5, **head):

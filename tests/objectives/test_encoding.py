@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from lmlab import LmlabError
 from lmlab.data.records import Labelled, Question, Span, Tagged
+from lmlab.interfaces import Frame
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.objective import windows
 from lmlab.objectives.rows import Tally
 from lmlab.objectives.task_model import OBJECTIVES
-from lmlab.text.frame import Frame
 from lmlab.text.vocabulary import CharTokenizer
 
 TOKENIZER = CharTokenizer.train(["abcdefghijklmnopqrstuvwxyz 猫在垫子上？"], None)

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from lmlab import config
+from lmlab.interfaces import Frame
 from lmlab.nn.adapters import Rescaled, UsedRows, plain_weights
 from lmlab.nn.layout import Layout
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.rows import Row, TaskBatch
 from lmlab.objectives.task_model import TaskModel
-from lmlab.text.frame import Frame
 from lmlab.training.assembly import adapt
 from lmlab.training.settings import AdapterSpec
 from lmlab.training.start import parse_start

@@ -101,7 +101,8 @@ def read_examples(
     wanted = Wanted(text, text_pair, label, pair, columns, known)
     table = partial(_file_rows, Path(path), task, encoding, format)
     records = _read(str(path), [table], task, wanted, label_separator).records
-    return respell(records, known, str(path), known if task == "classify" else ())
+    # A model that lmlab trained, and so knows whether it reads pairs, has its classes in an order that numbers nothing.
+    return respell(records, known, str(path), known if task == "classify" and pair is None else ())
 
 
 def read_inputs(

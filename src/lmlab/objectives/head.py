@@ -3,8 +3,8 @@
 from typing import Literal
 
 from lmlab.data.records import Task
+from lmlab.interfaces import Frame
 from lmlab.specs import Count, Fraction, Spec
-from lmlab.text.frame import Frame
 from lmlab.text.words import WordRule
 
 

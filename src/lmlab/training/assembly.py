@@ -12,12 +12,12 @@ from lmlab.bundles.neural import NoRandomWeights, load_weights
 from lmlab.bundles.stored import Stored
 from lmlab.data.records import Examples, Question, Tagged, Task
 from lmlab.errors import LmlabError
+from lmlab.interfaces import Frame
 from lmlab.models.static import StaticSpec
 from lmlab.models.transformer import TransformerSpec
 from lmlab.nn.adapters import LowRank
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.task_model import Head, TaskModel
-from lmlab.text.frame import Frame
 from lmlab.text.words import WordRule
 from lmlab.training.settings import AdapterSpec, HeadSettings
 
