@@ -51,7 +51,8 @@ def test_int16_is_chosen_for_wide_networks_where_avx2_is_the_best_there_is(monke
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": avx2, "avx512_f": avx512})
     possible, wide = avx2 and sys.platform == "linux", {"width": 768}
     assert choose(wide).precision == ("int16" if possible and not avx512 else "float32")
-    assert choose().precision == choose(wide, precision="float32").precision == "float32"
+    plain = [choose(), choose(wide, precision="float32"), choose(wide | {"kernels": ()})]
+    assert {chosen.precision for chosen in plain} == {"float32"}
     if possible:
         assert ", int16, " in str(choose(precision="int16"))
     else:

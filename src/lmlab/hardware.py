@@ -21,7 +21,7 @@ _PRECISIONS = {
     **dict.fromkeys(["bfloat16", "bf16", "bf16-mixed"], torch.bfloat16),
     **dict.fromkeys(["float16", "fp16", "16", "16-mixed"], torch.float16),
 }
-_INT16_WIDTH = 256  # A narrower network gains little.
+_INT16_WIDTH = 256  # A narrower Transformer gains little, as does a network with few linear layers.
 _BLOCKED_CONTEXT = 1024  # Beyond it the attention weights, which the blocked kernel keeps, take too much memory.
 _CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few enough to stay in the cache
 # Compilation pays for itself in runs longer than this many seconds. Half precision gains most, since there the
@@ -92,7 +92,7 @@ class Hardware:
 def choose(spec: HardwareSpec, work: Workload) -> Hardware:
     device = choose_device(spec.device)
     dtype = choose_precision(device, spec.precision)
-    int16 = uses_int16(device, spec.precision, large=work.width >= _INT16_WIDTH)
+    int16 = uses_int16(device, spec.precision, large=work.width >= _INT16_WIDTH and bool(work.kernels))
     threads = _threads(work) if spec.threads == "auto" else spec.threads
     usual: Kernel = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
     wanted = usual if spec.attention == "auto" else spec.attention

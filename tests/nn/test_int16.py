@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+import lmlab
 from lmlab import hardware
 from lmlab.nn.linear import Projections
 from lmlab.nn.precision import for_training, for_use
@@ -157,3 +158,17 @@ def test_a_compiled_layer_is_one_graph_with_the_same_gradients():
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     gradients = [torch.autograd.grad(run(x).square().sum(), [x, *layer.parameters()]) for run in (layer, compiled)]
     torch.testing.assert_close(*gradients, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("model", ["gpt", "gpt2"])
+def test_a_run_learns_and_generates_as_in_float32(small, tmp_path, model):
+    job = [*small, f"model={model}", "model.width=128", "budget.steps=10", "optim=sgd"]
+    exact, rounded = (
+        lmlab.train([*job, f"trainer.precision={name}", f"run_dir={tmp_path / name}"]) for name in ("float32", "int16")
+    )
+    assert 0 < abs(rounded.metrics["val/loss"] - exact.metrics["val/loss"]) < 1e-3
+    texts = [
+        lmlab.load(exact.path, device="cpu", precision=name).generate(["", "the old"], max_tokens=5, temperature=0)
+        for name in ("float32", "int16")
+    ]
+    assert texts[0] == texts[1]
