@@ -73,6 +73,7 @@ def run_cold(command: Sequence[object], cwd: Path = ROOT) -> Process:
 def run_lmlab(overrides: Sequence[str], scored: Callable[[Path], Result] = lambda run: {}) -> Result:
     with TemporaryDirectory() as folder:
         process = run_cold(["train.py", *overrides, f"run_dir={folder}"])
+        print(process.output, file=sys.stderr)
         return json.loads(Path(folder, "metrics.json").read_bytes()) | process.cost | scored(Path(folder))
 
 

@@ -24,7 +24,7 @@ optim: # auto: by the width and the size of the weights, and by the adapter
   warmup: 0.06
   decay: 0.94
 
-trainer: {validations: 6, val_tokens: auto, patience: 3}
+trainer: {validations: 5, val_tokens: auto, patience: 3}
 
 budget:
-  default: {tokens: null, flops: 1.5e14, min_epochs: 1, max_epochs: 4, min_steps: 100}
+  default: {tokens: null, flops: 1.8e14, min_epochs: 1, max_epochs: 4, min_steps: 100}

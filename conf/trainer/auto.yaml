@@ -1,6 +1,6 @@
 # A GPU if there is one, else the CPU
 device: auto # cpu, gpu, cuda:N or mps
-precision: auto # float32, bfloat16 or float16
+precision: auto # float32, bfloat16, float16 or int16
 attention: auto # fused or blocked
 compile: auto # true or false
 threads: auto

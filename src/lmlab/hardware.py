@@ -75,11 +75,7 @@ class Hardware:
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Set what belongs to the process. The caller gets its threads and random state back."""
-        if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-            # glibc hands each large freed tensor back to the system, and the next step faults its pages in again.
-            trim_threshold, mmap_threshold = -1, -3
-            for option in (trim_threshold, mmap_threshold):
-                ctypes.CDLL(None).mallopt(option, 2**31 - 1)
+        keep_freed_memory(self.device)
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
@@ -87,6 +83,14 @@ class Hardware:
                 yield
         finally:
             torch.set_num_threads(before)
+
+
+def keep_freed_memory(device: torch.device) -> None:
+    """glibc hands each large freed tensor back to the system, and the next batch faults its pages in again."""
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**31 - 1)
 
 
 def choose(spec: HardwareSpec, work: Workload) -> Hardware:

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from lmlab.hardware import Hardware, choose_device, choose_precision, uses_int16
+from lmlab.hardware import Hardware, choose_device, choose_precision, keep_freed_memory, uses_int16
 from lmlab.nn.vocabulary import VocabularyHead
 
 _ROUNDED_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
@@ -22,6 +22,8 @@ def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
     large = sum(weight.numel() for weight in network.parameters()) >= _ROUNDED_FROM
     if precision == "auto" and not large:
         dtype = torch.float32
+    if large:
+        keep_freed_memory(place)
     network.to(place)
     # Cast the matrices once, or autocast would for every token. Embeddings and norms stay in float32.
     for module in network.modules():

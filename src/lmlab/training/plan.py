@@ -15,7 +15,7 @@ from lmlab.training.settings import OptimSpec, TrainerSpec
 
 Batch = CausalBatch | TaskBatch
 
-_VAL_TOKENS, _VAL_SHARE = 24_576, 0.04  # trainer.val_tokens=auto: so many, or this share of the tokens trained on
+_VAL_TOKENS, _VAL_SHARE = 24_576, 0.03  # trainer.val_tokens=auto: so many, or this share of the tokens trained on
 
 
 class Course(ABC):
