@@ -38,7 +38,7 @@ JOBS = {
     ),
     "squad": (DISTILBERT, ["task=qa", "data.train={scratch}/train.json", "data.test={scratch}/test.json"], "f1", 0.55),
 }
-TRAINING_ARTICLES = 18  # the first of SQuAD dev's 48
+EVERY = 3  # Every third of SQuAD dev's 48 articles is trained on.
 
 
 def main() -> None:
@@ -47,7 +47,8 @@ def main() -> None:
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         articles = json.loads(gzip.decompress((args.data / "squad/dev-v1.1.json.gz").read_bytes()))["data"]
-        for name, part in [("train", articles[:TRAINING_ARTICLES]), ("test", articles[TRAINING_ARTICLES:])]:
+        others = [article for index, article in enumerate(articles) if index % EVERY]
+        for name, part in [("train", articles[::EVERY]), ("test", others)]:
             Path(scratch, f"{name}.json").write_text(json.dumps({"data": part}), "utf-8")
 
         def run(name: str, seed: int) -> dict[str, float]:

@@ -32,5 +32,4 @@ def test_a_published_model_and_its_export_give_the_logits_of_transformers(tmp_pa
     exported = largest_difference(stored, tmp_path / "out", frame)
     (tmp_path / "out" / "model.safetensors").unlink()
     print(f"{name}: {imported:.1e} imported, {exported:.1e} exported")
-    # GPT-2's logits go beyond 100, where transformers' own float32 is more than 1e-4 from its float64.
-    assert max(imported, exported) < (3e-4 if stored.family == "gpt2" else 1e-4)
+    assert max(imported, exported) < 1e-4

@@ -88,6 +88,29 @@ def test_an_adapter_changes_only_what_it_should_and_leaves_a_plain_model(
     assert changed == {"none": backbone, "lora": matrices, "frozen": set()}[adapter]
 
 
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize(
+    "fast",
+    [
+        "trainer.precision=bfloat16",
+        pytest.param("trainer=gpu trainer.precision=auto", marks=GPU),
+        pytest.param("trainer=gpu trainer.precision=float16", marks=GPU),
+        pytest.param("trainer=gpu trainer.precision=auto trainer.compile=true", marks=GPU),
+    ],
+)
+@pytest.mark.parametrize(
+    ("backbone", "task", "adapter"),
+    [("bert", "qa", "none"), ("trained gpt", "similarity", "lora"), ("vectors", "tag", "frozen"), ("lstm", "classify", "none")],
+)
+def test_half_precision_follows_float32(backbone, task, adapter, fast, backbones, files, tmp_path):
+    job = [*backbones[backbone], *files[task], f"adapter={adapter}", "budget.steps=10", "head.dropout=0", "optim.lr=3e-4"]
+    exact = lmlab.train([*job, f"run_dir={tmp_path / 'exact'}"])
+    rounded = lmlab.train([*job, *fast.split(), f"run_dir={tmp_path / 'rounded'}"])
+    assert rounded.metrics["val/loss"] == pytest.approx(exact.metrics["val/loss"], rel=0.03)
+
+
 @pytest.mark.parametrize("adapter", ["none", "lora"])
 def test_a_stopped_run_resumes_to_the_same_weights(adapter, backbones, files, tmp_path, monkeypatch):
     settings = [*backbones["trained gpt"], *files["tag"], f"adapter={adapter}", "budget.steps=12"]

@@ -96,9 +96,8 @@ class TaskVerbs(LanguageVerbs):
         records = read_examples(path, spec.task, known=spec.labels, columns=spec.columns, pair=spec.pair, **reading)
         _check_pairs(spec, records)
         report = evaluate(self.predictor, records)
-        tell(
-            report.notes - Counter({UNSEEN: report.notes[UNSEEN]}), report.metrics["oov_rate"]
-        )  # The reader named those.
+        # The reader has named the unseen labels.
+        tell(report.notes - Counter({UNSEEN: report.notes[UNSEEN]}), report.metrics["oov_rate"])
         return report
 
     def _predictions(

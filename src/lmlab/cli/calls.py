@@ -26,7 +26,7 @@ _OUTPUT = [
 ]
 _HARDWARE = [
     Option(["--device"], default=AUTO, metavar="NAME", help="cpu, cuda, cuda:N or mps."),
-    Option(["--precision"], default=AUTO, metavar="NAME", help="float32, bfloat16 or float16."),
+    Option(["--precision"], default=AUTO, metavar="NAME", help="float32, bfloat16, float16 or int16."),
     Option(["--batch-size"], type=int, metavar="N", help="How many sequences to run at once."),
 ]
 
