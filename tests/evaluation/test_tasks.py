@@ -13,9 +13,9 @@ from lmlab.errors import LmlabError
 from lmlab.evaluation.answers import score_answer
 from lmlab.evaluation.entities import chunks, marks_entities
 from lmlab.evaluation.tasks import METRICS, UNSEEN, evaluate
+from lmlab.interfaces import Frame
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.outcomes import Answer, Classes, Outcomes, Tags
-from lmlab.interfaces import Frame
 
 
 def report(task, records, each, loss=0.5, **head):

@@ -102,10 +102,22 @@ GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU
 )
 @pytest.mark.parametrize(
     ("backbone", "task", "adapter"),
-    [("bert", "qa", "none"), ("trained gpt", "similarity", "lora"), ("vectors", "tag", "frozen"), ("lstm", "classify", "none")],
+    [
+        ("bert", "qa", "none"),
+        ("trained gpt", "similarity", "lora"),
+        ("vectors", "tag", "frozen"),
+        ("lstm", "classify", "none"),
+    ],
 )
 def test_half_precision_follows_float32(backbone, task, adapter, fast, backbones, files, tmp_path):
-    job = [*backbones[backbone], *files[task], f"adapter={adapter}", "budget.steps=10", "head.dropout=0", "optim.lr=3e-4"]
+    job = [
+        *backbones[backbone],
+        *files[task],
+        f"adapter={adapter}",
+        "budget.steps=10",
+        "head.dropout=0",
+        "optim.lr=3e-4",
+    ]
     exact = lmlab.train([*job, f"run_dir={tmp_path / 'exact'}"])
     rounded = lmlab.train([*job, *fast.split(), f"run_dir={tmp_path / 'rounded'}"])
     assert rounded.metrics["val/loss"] == pytest.approx(exact.metrics["val/loss"], rel=0.03)
