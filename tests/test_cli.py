@@ -233,7 +233,7 @@ def test_a_mistake_is_one_line(lmlab, model, args, message):
 
 
 def test_a_missing_model_is_one_line(lmlab):
-    assert "./nowhere" in lmlab("generate", "nowhere", "a").code
+    assert "nowhere" in lmlab("generate", "./nowhere", "a").code
 
 
 @pytest.mark.parametrize("command", ["train", "prepare"])

@@ -27,4 +27,4 @@ optim: # auto: by the width and the size of the weights, and by the adapter
 trainer: {validations: 5, val_tokens: auto, patience: 3}
 
 budget:
-  default: {tokens: null, flops: 1.3e14, min_epochs: 1, max_epochs: 4, min_steps: 100}
+  default: {tokens: null, flops: 1.2e14, min_epochs: 1, max_epochs: 4, min_steps: 100}

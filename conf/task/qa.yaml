@@ -6,4 +6,3 @@ task: qa
 monitor: f1
 batch_size: 12
 head: {length: 384}
-data: {holdout_bytes: 1000000}

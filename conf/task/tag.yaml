@@ -5,4 +5,4 @@ defaults: [_labelled, _self_]
 task: tag
 monitor: f1
 batch_size: 16
-budget: {default: {flops: 1.8e14}} # Most words are no entity, so a pass teaches less.
+budget: {default: {flops: 1.64e14}} # Most words are no entity, so a pass teaches less.

@@ -125,7 +125,7 @@ def build_plan(spec: RunSpec, material: Corpus | Assignment) -> Plan:
             raise
         raise LmlabError("The model does not fit in memory. Lower model.width, model.layers or model.context") from None
     network = course.network
-    flops = network.flops_per_token()
+    flops = network.flops_per_token(course.length)
     budget = spec.budget.resolve(course.batch_tokens, course.epoch_tokens, flops)
     work = hardware.Workload(
         width=network.architecture.width,

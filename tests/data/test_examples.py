@@ -66,8 +66,10 @@ def test_splits_follow_the_seed_and_not_the_order_or_format_and_keep_duplicates_
 
 
 def test_held_out_splits_are_capped_or_left_out(tmp_path, examples):
-    made = examples(train=table(tmp_path / "a.csv", SORTED), holdout_bytes=200, test="none")
-    assert made.test is None and 170 < sum(len(record.text) for record in made.val) < 230
+    path = table(tmp_path / "a.csv", [(f"text {number:05}", "ab"[number % 2]) for number in range(15_000)])
+    for most, expected in [(10**6, 1500), (12_000, 1200), (200, 1000)]:
+        made = examples(train=path, holdout=0.1, holdout_bytes=most, test="none")
+        assert made.test is None and len(made.val) == expected
 
 
 def test_a_limit_on_a_sorted_file_keeps_every_class(tmp_path, examples):

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -46,7 +47,7 @@ def backbones(trained_run, text_file, tmp_path_factory):
     lines = [" ".join([word, *(f"{draw.gauss(0, 3):.3f}" for _ in range(16))]) for word in FILLER + ANIMALS]
     folder.write_text("\n".join(lines), "utf-8")
     return {
-        "bert": ["model=bert", "model.width=32", "budget.steps=250", "tokenizer=word"],
+        "bert": ["model=bert", "model.width=64", "model.pooler=relu", "budget.steps=150", "tokenizer=word"],
         "lstm": ["model=lstm", "model.width=32", "model.embedding=32", "tokenizer=word"],
         "word2vec": ["model=word2vec", "model.width=16", "head.reader=16", "optim.lr=0.01"],
         "trained gpt": ["model=pretrained", f"model.source={trained_run}"],
@@ -117,10 +118,14 @@ def test_half_precision_follows_float32(backbone, task, adapter, fast, backbones
         "budget.steps=10",
         "head.dropout=0",
         "optim.lr=3e-4",
+        *["head.reader=8"] * (backbone == "lstm"),
     ]
     exact = lmlab.train([*job, f"run_dir={tmp_path / 'exact'}"])
     rounded = lmlab.train([*job, *fast.split(), f"run_dir={tmp_path / 'rounded'}"])
     assert rounded.metrics["val/loss"] == pytest.approx(exact.metrics["val/loss"], rel=0.03)
+    file = files[task][-1].partition("=")[2]
+    losses = [rounded.load(precision=name).evaluate(file).metrics["loss"] for name in ("float32", "bfloat16")]
+    assert losses[0] == pytest.approx(losses[1], rel=0.03)
 
 
 @pytest.mark.parametrize("adapter", ["none", "lora"])
@@ -138,7 +143,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(adapter, backbones, files, tm
 
 
 def test_a_run_that_gets_worse_stops_early_and_keeps_its_best_model(backbones, files, tmp_path):
-    rows = [json.loads(line) for line in open(files["classify"][-1].partition("=")[2], encoding="utf-8")]  # noqa: PTH123, SIM115
+    rows = map(json.loads, Path(files["classify"][-1].partition("=")[2]).read_text("utf-8").splitlines())
     wrong = tmp_path / "wrong.jsonl"
     wrong.write_text(
         "".join(json.dumps(row | {"label": "鸟猫狗"["猫狗鸟".index(row["label"])]}) + "\n" for row in rows)
@@ -184,3 +189,49 @@ def test_what_does_not_fit_together_is_refused(settings, message, files, tmp_pat
     with pytest.raises(LmlabError, match=message):
         lmlab.train([*files["classify"], *settings.split(), f"run_dir={tmp_path / 'run'}"])
     assert not (tmp_path / "run").exists()
+
+
+def test_scores_are_learnt_in_any_unit_whatever_the_head_knew_before(backbones, files, tmp_path):
+    first = lmlab.train([*backbones["trained gpt"], *files["similarity"], f"run_dir={tmp_path / 'first'}"])
+    assert first.metrics["test/loss"] < 0.1 * 50**2
+    rows = map(json.loads, Path(files["similarity"][-1].partition("=")[2]).read_text("utf-8").splitlines())
+    (stars := tmp_path / "stars.jsonl").write_text(
+        "".join(json.dumps(r | {"score": r["score"] / 50 - 18}) + "\n" for r in rows)
+    )
+    again = ["model=pretrained", f"model.source={first.path}", *files["similarity"], f"data.train={stars}"]
+    assert lmlab.train([*again, f"run_dir={tmp_path / 'again'}"]).metrics["test/loss"] < 0.1
+
+
+def test_word_vectors_are_found_in_any_case_and_beside_punctuation(backbones, files, tmp_path):
+    run = lmlab.train([*backbones["vectors"], *files["classify"], "adapter=frozen", f"run_dir={tmp_path}"])
+    assert [result.label for result in run.load().predict(["The Cat!", "a DOG, and", "Bird."])] == list("猫狗鸟")
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "settings"),
+    [
+        (
+            "joined.tsv",
+            "the {0}\t{1}\t{0};any\n",
+            ["task=classify", "data.label_separator=;", "data.text=0", "data.text_pair=none", "data.label=2"],
+        ),
+        ("layers.conll", "the O DT\n{0} B-PET NN\n{1} O CD\n\n", ["task=tag", "data.label=1"]),
+    ],
+)
+def test_evaluate_reads_a_file_as_training_was_told_to(name, row, settings, backbones, tmp_path):
+    (file := tmp_path / name).write_text("".join(row.format(ANIMALS[number % 3], number) for number in range(60)))
+    data = [f"data.train={file}", "data.val=none", f"data.test={file}"]
+    run = lmlab.train([*backbones["lstm"], *QUICK, *settings, *data, f"run_dir={tmp_path / 'run'}"])
+    assert run.load().evaluate(file).metrics["f1"] == run.metrics["test/f1"] > 0.9
+
+
+def test_numbers_are_not_taken_for_classes_that_training_never_numbered(backbones, files, tmp_path):
+    run = lmlab.train([*backbones["lstm"], *files["classify"], "budget.steps=1", f"run_dir={tmp_path / 'run'}"])
+    (file := tmp_path / "numbers.csv").write_text("text,label\na cat,0\na cat,1\na cat,2\n")
+    assert run.load().evaluate(file).metrics["accuracy"] == 0
+
+
+def test_running_text_whose_lines_end_in_capitals_is_not_taken_for_conll(backbones, files, tmp_path):
+    run = lmlab.train([*backbones["lstm"], *files["tag"], "budget.steps=1", f"run_dir={tmp_path / 'run'}"])
+    (file := tmp_path / "raw.txt").write_text("We visited the USA\nThey joined the EU\nI work at IBM\n")
+    assert [len(result.words) for result in run.load().predict_file(file).each] == [4, 4, 4]

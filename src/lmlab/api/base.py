@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 from lmlab.bundles.loading import Parts
 from lmlab.errors import LmlabError
@@ -13,7 +13,6 @@ from lmlab.interfaces import LanguageModel, Tokenizer
 
 log = logging.getLogger("lmlab")
 
-T = TypeVar("T")
 
 DEFAULT_TOP = 10
 _MANY_UNKNOWN = 0.02  # of the tokens
@@ -62,5 +61,9 @@ def positive(name: str, value: int) -> int:
     return value
 
 
-def listed(texts: str | Sequence[T]) -> list[str | T]:
-    return [texts] if isinstance(texts, str) else list(texts)
+def listed(texts: str | Iterable[str]) -> list[str]:
+    items = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+    for item in items:
+        if not isinstance(item, str):  # such as the NaN that pandas has for an empty cell
+            raise LmlabError(f"This verb takes texts, but got {item!r:.40}. Give a str or a list of them")
+    return items

@@ -135,4 +135,5 @@ class Predictions:
 
 
 def _texts(result: Result) -> dict[str, str]:
-    return {name: text for name in ("text", "pair", "question", "context") if (text := getattr(result, name, None))}
+    texts = {name: getattr(result, name, None) for name in ("text", "pair", "question", "context")}
+    return {name: text for name, text in texts.items() if text is not None}

@@ -39,7 +39,7 @@ class TaskVerbs(LanguageVerbs):
         `pair` is the second text, or a question's context: one for each text, or one for all.
         """
         spec, firsts = self.predictor.spec, listed(texts)
-        seconds: Sequence[str | None] = [pair] * len(firsts) if pair is None or isinstance(pair, str) else list(pair)
+        seconds: Sequence[str | None] = [pair] * len(firsts) if pair is None or isinstance(pair, str) else listed(pair)
         if len(firsts) != len(seconds):
             raise LmlabError(f"There are {len(firsts)} texts and {len(seconds)} second ones. Give one for each, or one")
         results = self._predict([_item(spec, *both) for both in zip(firsts, seconds, strict=True)])
@@ -92,7 +92,8 @@ class TaskVerbs(LanguageVerbs):
                 raise LmlabError("A language model is evaluated on text alone. Leave out the pair and the labels")
             return Report(self.score_file(path, column=None if column is None else str(column), **reading).metrics())
         spec = self.predictor.spec
-        reading |= {"text": column, "text_pair": pair_column, "label": label_column, "label_separator": label_separator}
+        reading |= {"text": column, "text_pair": pair_column, "label": label_column, "numbered": spec.numbered}
+        reading["label_separator"] = spec.separator if label_separator is None else label_separator
         records = read_examples(path, spec.task, known=spec.labels, columns=spec.columns, pair=spec.pair, **reading)
         _check_pairs(spec, records)
         report = evaluate(self.predictor, records)
@@ -135,9 +136,6 @@ def _item(spec: HeadSpec, text: str, pair: str | None) -> Record | str:
     """As the readers would give it."""
     from lmlab.data.records import Labelled, Question, Rated
 
-    if not isinstance(text, str) or not isinstance(pair, str | None):
-        wrong = pair if isinstance(text, str) else text
-        raise LmlabError(f"predict takes texts, but got {wrong!r:.40}. Give a str or a list of them")
     if spec.task == "qa":
         if pair is None:
             raise LmlabError("This model answers a question from a context. Give the context as a second text")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from lmlab.data import column_names as names
 from lmlab.data.column_names import Ranks, plain
@@ -33,7 +34,7 @@ class Wanted:
 
     @property
     def names(self) -> list[str]:
-        given = [self.text, self.text_pair, *self.labels, *self.trained.values()]
+        given = [self.text, self.text_pair, *self.labels, *(n for n in self.trained.values() if not n.isdecimal())]
         return [str(name) for name in given if name not in (None, "none")]
 
 
@@ -45,6 +46,13 @@ class Roles:
 
 
 def choose_roles(rows: Rows, task: Task, wanted: Wanted, labelled: bool) -> Roles:
+    if not any(map(str.strip, rows.header)):  # Columns that training was given by number hold for such a table too.
+        numbers: dict[str, Any] = {
+            role: int(name)
+            for role, name in wanted.trained.items()
+            if name.isdecimal() and int(name) < len(rows.header) and getattr(wanted, role) is None
+        }
+        wanted = replace(wanted, **{role: at for role, at in numbers.items() if labelled or role != "label"})
     columns = Columns(rows)
     text = columns.given(wanted.text, "text")
     pair = columns.given(wanted.text_pair, "text_pair") if wanted.text_pair != "none" else None

@@ -12,13 +12,17 @@ from lmlab.errors import LmlabError
 _UNIVERSAL = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
 _NO_WORD = re.compile(r"\d+[-.]\d+")  # a range that the next lines spell out, or an empty node
 _COMMENT = re.compile(r"# ?[\w.-]+( [\w.-]+)? = |# ?new(doc|par)$")
-_TAG = re.compile(r"[BIESMLU][-_]\S+|[A-Z][A-Z$_-]*")
+_ENTITY_TAG = re.compile(r"[BIESMLU][-_]\S+|O")
+_TAG = re.compile(rf"{_ENTITY_TAG.pattern}|[A-Z][A-Z$_-]*")
 _EMPTY_LINE = re.compile("\n[ \t]*\n")
 _SPACES = re.compile("[ \t]+")
 
 
-def is_conll(head: str) -> bool:
-    """Whether a text of no known format has a word and its tags on each line."""
+def is_conll(head: str, labelled: bool = True) -> bool:
+    """Whether a text of no known format has a word and its tags on each line.
+
+    Where raw text is as likely, whose lines may well end in "USA", capitals alone are no sign of a tag.
+    """
     lines = _words(head.split("\n", SAMPLE)[:SAMPLE])
     width = _width(lines)
     alike = [fields for line in lines if len(fields := _fields(line, width)) == width]
@@ -27,6 +31,8 @@ def is_conll(head: str) -> bool:
     tags = [fields[-1] for fields in alike]
     tagged = sum(bool(_TAG.fullmatch(tag)) for tag in tags) > len(tags) / 2
     in_columns = all("\t" in line for line in lines) or len(set(tags)) < len(tags) / 4
+    if not labelled and not in_columns:
+        tagged = sum(bool(_ENTITY_TAG.fullmatch(tag)) for tag in tags) == len(tags) > 1
     return _is_universal(lines) or tagged or (in_columns and bool(_EMPTY_LINE.search(head.strip())))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -16,7 +17,7 @@ from lmlab.data.delimited import has_header
 from lmlab.data.formats import Opened, describe_notes, open_file
 from lmlab.data.hub import HubSplit
 from lmlab.data.labels import choose_labels, count_labels, report_alike, report_joined, respell
-from lmlab.data.records import Examples, Labelled, Question, Rated, Record, Tagged, Task
+from lmlab.data.records import Examples, Labelled, Question, Rated, Record, Tagged, Task, texts_of
 from lmlab.data.rows import Notes, Rows
 from lmlab.data.sources import Files, Source, find_sources
 from lmlab.data.spec import DataSpec, Name
@@ -80,6 +81,8 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
         labels=labels,
         multiple=any(len(r.labels) != 1 for own in (everything, *splits.values()) for r in own if type(r) is Labelled),
         columns=read.columns,
+        separator=separator,
+        numbered=bool(read.declared),
     )
 
 
@@ -96,13 +99,13 @@ def read_examples(
     known: Sequence[str] = (),
     columns: Mapping[str, str] = {},
     pair: bool | None = None,
+    numbered: bool = True,
 ) -> list[Record]:
-    """`known` are the model's labels, `columns` its training table's names, and `pair` whether it reads two texts."""
+    """`known` are the model's labels, `numbered` if numbers stand for them, and `pair` whether it reads two texts."""
     wanted = Wanted(text, text_pair, label, pair, columns, known)
     table = partial(_file_rows, Path(path), task, encoding, format)
     records = _read(str(path), [table], task, wanted, label_separator).records
-    # A model that lmlab trained, and so knows whether it reads pairs, has its classes in an order that numbers nothing.
-    return respell(records, known, str(path), known if task == "classify" and pair is None else ())
+    return respell(records, known, str(path), known if task == "classify" and numbered else ())
 
 
 def read_inputs(
@@ -117,10 +120,12 @@ def read_inputs(
     columns: Mapping[str, str] = {},
 ) -> Inputs:
     wanted, notes = Wanted(text, text_pair, None, pair, columns), Notes()
-    file = _open(Path(path), task, encoding, format, wanted)
+    file = _open(Path(path), task, encoding, format, labelled=False)
     chosen = text is not None or text_pair is not None
     if file.format == "text" and (format or not (chosen or has_header(file.head, wanted.names))):
         return Inputs(line_inputs(file.lines(), task, pair, str(path)), None)
+    if file.format == "conll" and format is None:
+        log.info(f"{path} is read as CoNLL, a word a line. If it is running text, give the format as text")
     rows = file.rows(wanted.names, notes)
     if not rows.sample:
         return Inputs([], Table(rows.header, []))
@@ -136,7 +141,7 @@ def line_inputs(lines: Iterable[str], task: Task, pair: bool | None, name: str) 
     """An item a line, with a tab between the two texts of a pair, and between a question and its context."""
     if task == "tag":
         return list(lines)
-    items: list[Record | str] = []
+    items: list[Any] = []
     for number, line in enumerate(lines, 1):
         first, tab, second = line.partition("\t")
         paired = task == "qa" or pair or (pair is None and bool(tab))
@@ -148,6 +153,9 @@ def line_inputs(lines: Iterable[str], task: Task, pair: bool | None, name: str) 
             )
         texts = (first.strip(), second.strip()) if paired else (line.strip(), None)
         items.append(Question(first.strip(), second) if task == "qa" else _TEXTS[task](*texts))
+    if pair is None and task != "qa":
+        pairs = sum(len(texts_of(item)) - 1 for item in items)
+        _report(name, Notes({"lines with a tab, each read as a pair of texts": pairs}))
     return items
 
 
@@ -155,9 +163,9 @@ _TEXTS: dict[str, Callable[[str, str | None], Record]] = {"classify": Labelled, 
 _Opener = Callable[[Wanted, Notes], Rows]
 
 
-def _open(path: Path, task: Task, encoding: str | None, format: str | None, wanted: Wanted) -> Opened:
+def _open(path: Path, task: Task, encoding: str | None, format: str | None, labelled: bool) -> Opened:
     file = open_file(path, encoding, format)
-    if format is None and task == "tag" and file.format in ("text", "tsv") and is_conll(file.head):
+    if format is None and task == "tag" and file.format in ("text", "tsv") and is_conll(file.head, labelled):
         return replace(file, format="conll")
     if file.format == "conll" and task != "tag":
         raise LmlabError(f"{path} has a tag for each word, which task={task} does not read. Use task=tag, or a table")
@@ -165,7 +173,7 @@ def _open(path: Path, task: Task, encoding: str | None, format: str | None, want
 
 
 def _file_rows(path: Path, task: Task, encoding: str | None, format: str | None, wanted: Wanted, notes: Notes) -> Rows:
-    file = _open(path, task, encoding, format, wanted)
+    file = _open(path, task, encoding, format, labelled=True)
     if task == "tag" and file.format == "text" and "\t" not in file.head and not has_header(file.head, wanted.names):
         file = replace(file, format="conll")
     return file.rows(wanted.names, notes)
@@ -191,11 +199,12 @@ def _read(name: str, tables: Sequence[_Opener], task: Task, wanted: Wanted, sepa
         reader = Reader(rows, roles, notes, separator, read.articles)
         if read.pair is None:  # The other files of a folder follow the first.
             chosen = _by_role(roles)
-            read.columns = {role: own for role, column in chosen.items() if (own := rows.header[column].strip())}
+            named = {role: own for role, column in chosen.items() if (own := rows.header[column].strip())}
+            read.columns = {role: str(at) for role, at in chosen.items() if getattr(wanted, role) is not None} | named
             read.declared, read.pair = reader.declared, roles.text_pair is not None
             wanted = replace(wanted, pair=read.pair, trained=read.columns)
             titles = (
-                f'{role} from "{read.columns[role]}"' if role in read.columns else f"{role} from column {column}"
+                f'{role} from "{named[role]}"' if role in named else f"{role} from column {column}"
                 for role, column in chosen.items()
             )
             log.info(f"{name}: {', '.join(titles)}")
@@ -229,6 +238,8 @@ def _check_targets(records: Sequence[Record], labels: Sequence[str], task: Task,
             f"{name}: {len(labels):,} classes for {len(records):,} examples. "
             "If these are scores, use task=similarity; if it is the wrong column, choose with data.label="
         )
+    if task == "tag" and all(map(str.isdecimal, labels)):
+        log.info(f"{name}: the tags are numbers, so each word is scored alone. For entities, give tags such as B-PER")
     everywhere = task == "tag" or sum(count_labels(records).values()) in (0, len(records))
     if task in ("classify", "tag") and len(labels) < 2 and everywhere:
         only = f'only the label "{labels[0]}"' if labels else "no labels"

@@ -63,4 +63,6 @@ class Examples:
     test: Sequence[Record] | None
     labels: tuple[str, ...]  # the classes or tags of the training split; none for the other tasks
     multiple: bool  # whether a text may have any number of the classes
-    columns: dict[str, str]  # the header's name for each role that was read: text, text_pair, label
+    columns: dict[str, str]  # for the roles text, text_pair and label: the header's name, or the number that was given
+    separator: str | None = None  # between the labels in one cell
+    numbered: bool = False  # whether the data gave each label a number, which is its place among them

@@ -16,6 +16,8 @@ from lmlab.errors import LmlabError
 
 Group = list[Record]
 
+_ENOUGH = 1000  # examples to judge by. However long they are, data.holdout_bytes leaves so many.
+
 
 def input_of(record: Record) -> str:
     return "\0".join(texts_of(record))
@@ -60,7 +62,8 @@ def cut_records(
         return articles.get(record.context, record.context) if enough else record.context
 
     groups = _line_up(records, together, data.seed)
-    target = len(records) * min(data.holdout, data.holdout_bytes / sum(map(size_of, records)))
+    capped = max(_ENOUGH, len(records) * data.holdout_bytes / sum(map(size_of, records)))
+    target = min(len(records) * data.holdout, capped)
     left = count_labels(records)
     free = dict(enumerate(groups))
 

@@ -54,8 +54,8 @@ class Backbone(nn.Module, ABC):
     def empty_state(self) -> Memory: ...
 
     @abstractmethod
-    def flops_per_token(self) -> int:
-        """Of the matrix products in a forward and a backward pass."""
+    def flops_per_token(self, length: int) -> int:
+        """Of the matrix products in a forward and a backward pass, over sequences of this length."""
 
     @abstractmethod
     def activations_per_token(self) -> int:

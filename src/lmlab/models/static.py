@@ -42,7 +42,7 @@ class Static(Backbone):
     def empty_state(self) -> Carry:
         return Carry(None)
 
-    def flops_per_token(self) -> int:
+    def flops_per_token(self, length: int) -> int:
         return 0
 
     def activations_per_token(self) -> int:

@@ -51,7 +51,7 @@ class Streaming(Backbone):
     def empty_state(self) -> Carry:
         return Carry(None)
 
-    def flops_per_token(self) -> int:
+    def flops_per_token(self, length: int) -> int:
         matrices = (weight for weight in self.parameters() if weight.ndim == 2 and weight is not self.embedding.weight)
         return 6 * sum(matrix.numel() for matrix in matrices)
 

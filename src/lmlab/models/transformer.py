@@ -158,11 +158,11 @@ class Transformer(Backbone):
     def empty_state(self) -> Cache:
         return Cache([LayerCache() for _ in self.blocks])
 
-    def flops_per_token(self) -> int:
+    def flops_per_token(self, length: int) -> int:
         """Six for each weight, and attention counted as if unmasked (Chowdhery et al., 2022, appendix B)."""
         spec = self.spec
         weights = sum(module.weight.numel() for module in self.modules() if isinstance(module, nn.Linear))
-        return 6 * weights + 12 * spec.layers * spec.heads * spec.head_width * spec.context
+        return 6 * weights + 12 * spec.layers * spec.heads * spec.head_width * length
 
     def activations_per_token(self) -> int:
         spec = self.spec

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from lmlab.hardware import Hardware, choose_device, choose_precision, keep_freed_memory, uses_int16
+from lmlab.nn.linear import Exact
 from lmlab.nn.vocabulary import VocabularyHead
 
 _ROUNDED_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
@@ -27,7 +28,7 @@ def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
     network.to(place)
     # Cast the matrices once, or autocast would for every token. Embeddings and norms stay in float32.
     for module in network.modules():
-        if isinstance(module, nn.Linear | VocabularyHead):
+        if isinstance(module, nn.Linear | VocabularyHead) and not isinstance(module, Exact):
             for name, weight in list(module.named_parameters()):
                 setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
     if uses_int16(place, precision, large):

@@ -60,8 +60,8 @@ class CausalModel(nn.Module):
     def count_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def flops_per_token(self) -> int:
-        return self.backbone.flops_per_token() + self.head.flops_per_token()
+    def flops_per_token(self, length: int | None = None) -> int:
+        return self.backbone.flops_per_token(length or self.architecture.context) + self.head.flops_per_token()
 
     def accelerate(self, hardware: Hardware) -> None:
         for_training(self, hardware)

@@ -26,6 +26,8 @@ class HeadSpec(Spec, frozen=True):
     abstains: bool = False  # a question may have no answer
     words: WordRule = WordRule()
     columns: dict[str, str] = {}  # noqa: RUF012  (the training table's name for each role)
+    separator: str | None = None  # between the labels in one of its cells
+    numbered: bool = True  # whether a label's place among `labels` is a number that data files use for it
 
     @property
     def outputs(self) -> int:

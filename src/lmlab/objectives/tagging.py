@@ -17,9 +17,10 @@ from lmlab.interfaces import Tokenizer
 from lmlab.objectives.objective import Objective, windows
 from lmlab.objectives.outcomes import Tags
 from lmlab.objectives.rows import Row, Tally
+from lmlab.text.words import HAN
 
 _UNSEEN = -100  # a tag that the head lacks
-_UNSPACED = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]")  # Chinese, Japanese
+_UNSPACED = re.compile(f"[{HAN}\u3000-\u30ff\uff00-\uffef]")  # with kana, and the wide punctuation
 
 
 class Tag(Objective):

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from lmlab.hardware import Hardware, autocast, recurrent_precision
+from lmlab.hardware import Hardware, recurrent_precision
 from lmlab.models.backbone import Architecture
 from lmlab.nn.layout import Layout
+from lmlab.nn.linear import Exact
 from lmlab.nn.precision import for_training
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.objective import Objective
@@ -34,7 +35,7 @@ class Head(nn.Module):
         self.dense = nn.Linear(width, width) if spec.dense else None
         self.activation = torch.relu if spec.dense == "relu" else torch.tanh
         self.dropout = nn.Dropout(spec.dropout)
-        self.out = nn.Linear(width, spec.outputs, spec.bias)
+        self.out = Exact(width, spec.outputs, spec.bias)
         for layer in filter(None, [self.dense, self.out]):
             nn.init.normal_(layer.weight, std=_SPREAD)
             if layer.bias is not None:
@@ -43,15 +44,14 @@ class Head(nn.Module):
     def read(self, hidden: Tensor, layout: Layout) -> Tensor:  # (N, D)
         """Give each state its context on both sides."""
         assert self.reader is not None
-        packed = pack_padded_sequence(layout.pad(self.dropout(hidden)), torch.tensor(layout.sizes), True, False)
+        packed = pack_padded_sequence(layout.pad(self.dropout(hidden.float())), torch.tensor(layout.sizes), True, False)
         with recurrent_precision(hidden.device):
             return layout.unpad(pad_packed_sequence(self.reader(packed)[0], True)[0])
 
     def forward(self, hidden: Tensor) -> Tensor:  # (P, D) -> (P, O)
         if self.dense is not None:
             hidden = self.activation(self.dense(hidden))
-        with autocast(hidden.device, torch.float32):  # Half precision would round a score to three digits.
-            return self.out(self.dropout(hidden.float()))
+        return self.out(self.dropout(hidden))
 
 
 class BareModel(nn.Module):
@@ -88,9 +88,9 @@ class TaskModel(BareModel):
             hidden = hidden if wanted is None else hidden[wanted]
         return self.head(layout.pad(hidden).sum(1) / layout.lengths()[:, None] if wanted is None else hidden)
 
-    def flops_per_token(self) -> int:
+    def flops_per_token(self, length: int) -> int:
         """As if all of the head ran on every token."""
-        return self.backbone.flops_per_token() + 6 * sum(weight.numel() for weight in self.head.parameters())
+        return self.backbone.flops_per_token(length) + 6 * sum(weight.numel() for weight in self.head.parameters())
 
     def accelerate(self, hardware: Hardware) -> None:
         self.backbone.accelerate(hardware.attention, compiled=False)

@@ -135,7 +135,7 @@ def _with_round_scores(model: bytes) -> bytes:
     """
     from sentencepiece import sentencepiece_model_pb2
 
-    proto = sentencepiece_model_pb2.ModelProto.FromString(model)
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
     for piece in proto.pieces:
         piece.score = round(piece.score * 64) / 64
     return proto.SerializeToString()

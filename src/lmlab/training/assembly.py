@@ -4,25 +4,29 @@ import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
 from lmlab.bundles.neural import NoRandomWeights, load_weights
 from lmlab.bundles.stored import Stored
-from lmlab.data.records import Examples, Question, Tagged, Task
+from lmlab.data.records import Examples, Question, Rated, Tagged, Task
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Frame
 from lmlab.models.static import StaticSpec
 from lmlab.models.transformer import TransformerSpec
 from lmlab.nn.adapters import LowRank
 from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.objectives.task_model import Head, TaskModel
 from lmlab.text.words import WordRule
 from lmlab.training.settings import AdapterSpec, HeadSettings
 
 log = logging.getLogger("lmlab")
 
+_OFF_CENTRE = 5  # Scores whose mean is so many times their spread need a bias, even where the family has none.
+_TRIAL = 64  # examples on which an inherited regression must beat guessing the mean
 _READER = 128  # the width of the LSTM that word vectors get
 # AdamW moves each weight by about its rate in a step, and a layer's output by that times its width. So a gentle rate
 # is the weights' own size over the width: BERT gets 7e-5, and SmolLM2, whose weights are five times larger, 4e-4.
@@ -49,6 +53,10 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
             spec = replace(spec, dense=architecture.pooler, bias=not architecture.causal)
     if start.head and start.head.task == task:
         spec = start.head
+    if task == "similarity":
+        scores = np.array([record.score for record in train if isinstance(record, Rated)])
+        if abs(scores.mean()) > _OFF_CENTRE * scores.std():
+            spec = replace(spec, bias=True)
     if settings.pooling == "mean" and not whole:
         raise LmlabError(f"head.pooling=mean gives one state for a text, but task={task} needs one for each word")
     return replace(
@@ -65,10 +73,12 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
         if task == "tag"
         else WordRule(),
         columns=examples.columns,
+        separator=examples.separator,
+        numbered=examples.numbered,
     )
 
 
-def assemble_network(start: Stored, spec: HeadSpec) -> tuple[TaskModel, bool]:
+def assemble_network(start: Stored, spec: HeadSpec, examples: Examples) -> tuple[TaskModel, bool]:
     """The network, and whether its output layer has been trained before."""
     with NoRandomWeights() if start.weights else nullcontext():
         network = TaskModel(start.architecture, start.vocabulary if start.weights else start.tokenizer.size, spec)
@@ -83,8 +93,18 @@ def assemble_network(start: Stored, spec: HeadSpec) -> tuple[TaskModel, bool]:
         if name in inherited and inherited[name].shape == weight.shape:
             weight.data.copy_(inherited[name])
     kept = "head.out.weight" in inherited
+    if kept and spec.task == "similarity" and not _on_scale(network, start, examples):
+        network.head.out, kept = Head(spec, network.backbone.width).out, False
     log.info(f"Start: {start.parent}, with {'its own' if kept else 'a new'} head")
     return network, kept
+
+
+def _on_scale(network: TaskModel, start: Stored, examples: Examples) -> bool:
+    """Whether its scores are in the units of the new ones."""
+    trial = examples.train[:: max(1, len(examples.train) // _TRIAL)]
+    error = NeuralPredictor(network.eval(), start.tokenizer).predict(trial).loss
+    network.train()
+    return bool(error is not None and error < np.var([rated.score or 0 for rated in trial if isinstance(rated, Rated)]))
 
 
 def _inherited(start: Stored, spec: HeadSpec) -> dict[str, Tensor]:

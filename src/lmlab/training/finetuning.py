@@ -34,7 +34,7 @@ class FineTuning(Course):
     ) -> None:
         self.examples, self.seed, trained = job.examples, seed, bool(job.start.weights)
         spec = assembly.design_head(task, head, job.start, job.examples)
-        self.network, kept = network, _ = assembly.assemble_network(job.start, spec)
+        self.network, kept = network, _ = assembly.assemble_network(job.start, spec, job.examples)
         self.model = replace(job.start, weights={}, task=task, head=spec)
         self.parameters = sum(weight.numel() for weight in network.parameters())
         self.usual_rates = assembly.usual_rates(network, adapter, trained)

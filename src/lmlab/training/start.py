@@ -18,7 +18,8 @@ from lmlab.models.estimator import parse_estimator
 from lmlab.models.networks import parse_architecture
 from lmlab.models.static import SPREAD, StaticSpec
 from lmlab.specs import Spec, parse
-from lmlab.text.base import ChunkedTokenizer
+from lmlab.text.base import SPECIAL_NAMES, ChunkedTokenizer
+from lmlab.text.segmented import SegmentedTokenizer, fold
 
 _SAMPLED = 256  # numbers of each weight that go into the fingerprint
 
@@ -72,6 +73,10 @@ def find_start(spec: PretrainedSpec | Architecture, learn_tokenizer: Callable[[]
 def _word_vectors(parts: Parts, source: str) -> Stored:
     if parts.vectors is None:
         raise LmlabError(f"model.source: {source} is an n-gram model, which has no vectors for a head to read")
-    table = torch.tensor(parts.vectors().table, dtype=torch.float32)
+    table, tokenizer = torch.tensor(parts.vectors().table), parts.tokenizer
+    if tokenizer.kind == "word":  # It would not find "good" in "Good.", nor any word in a Chinese sentence.
+        rows = {fold(tokenizer.piece(row)): row for row in reversed(range(len(SPECIAL_NAMES), len(table)))}
+        words = sorted(rows, key=rows.__getitem__)  # Of several spellings the first stays, which is the commonest.
+        tokenizer, table = SegmentedTokenizer(words), table[[*range(len(SPECIAL_NAMES)), *map(rows.__getitem__, words)]]
     table *= SPREAD / table.square().mean().sqrt()  # Vectors come in any size, and only their geometry matters.
-    return Stored(StaticSpec("static", table.shape[1]), parts.tokenizer, {TABLE: table}, None)
+    return Stored(StaticSpec("static", table.shape[1]), tokenizer, {TABLE: table}, None)

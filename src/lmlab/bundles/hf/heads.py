@@ -15,7 +15,7 @@ _QA_LENGTH = 384  # as SQuAD models are trained
 _PRETRAINING = ("ForMaskedLM", "ForPreTraining", "ForNextSentencePrediction")
 _Problem = Literal["regression", "single_label_classification", "multi_label_classification"]
 # How lmlab feeds a head and reads it, for which transformers has no options. An export keeps them under "lmlab".
-_OURS = ("length", "pair", "abstains", "words", "columns")
+_OURS = ("length", "pair", "abstains", "words", "columns", "separator", "numbered")
 
 
 def kind_of(task: str) -> str:
@@ -71,7 +71,7 @@ def read_head(family: Family, config: Config, task: str, spec: TransformerSpec, 
 
 
 def write_head(family: Family, head: HeadSpec) -> Config:
-    ours = (*_OURS, "pooling") if head.task == "tag" else _OURS
+    ours = (*_OURS, "pooling") if head.task in ("tag", "qa") else _OURS
     config: Config = {"lmlab": {name: msgspec.to_builtins(getattr(head, name)) for name in ours}}
     if labels := ("score",) if head.task == "similarity" else head.labels:
         config["id2label"] = {str(index): label for index, label in enumerate(labels)}
