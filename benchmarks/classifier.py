@@ -11,7 +11,7 @@ PIPELINE_BATCHES = (8, 32)  # Small batches need less padding, and large ones mu
 
 def main() -> None:
     parser = arguments(__doc__, "data")
-    parser.add_argument("--steps", type=int, default=120, help="ours, which include compilation")
+    parser.add_argument("--steps", type=int, default=100, help="ours, which include compilation")
     parser.add_argument("--peer-steps", type=int, default=20)
     parser.add_argument("--bf16-steps", type=int, default=1, help="few, for a CPU that emulates it")
     args = parser.parse_args()

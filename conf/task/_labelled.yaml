@@ -10,7 +10,7 @@ head:
   reader: null # the width of a two-way LSTM between backbone and output; 0: none; null: only on word vectors
   dropout: 0.1
 
-batch_size: 32
+batch_size: auto # 32, and 64 where that leaves an epoch enough steps
 data: {holdout: 0.1, holdout_bytes: 200000}
 
 optim: # auto: by the width and the size of the weights, and by the adapter

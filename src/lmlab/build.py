@@ -41,7 +41,7 @@ class RunSpec(Spec, frozen=True):
     budget: BudgetSpec
     trainer: TrainerSpec
     logger: LoggerSpec
-    batch_size: Count
+    batch_size: Count | Literal["auto"]
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     run_dir: str | None
     resume: str | None
@@ -79,6 +79,8 @@ class RunSpec(Spec, frozen=True):
             raise LmlabError(f"This model can't be trained with task={self.task}. Leave it out, or set task={task}")
         if self.adapter.kind != "none":
             raise LmlabError(f"adapter={self.adapter.kind} is for model=pretrained. Leave it out")
+        if self.batch_size == "auto":
+            raise LmlabError(f"batch_size=auto is for labelled data. With task={self.task}, give a number")
         self.optimizer({})
         return LANGUAGE_METRICS
 
@@ -116,6 +118,7 @@ def build_plan(spec: RunSpec, material: Corpus | Assignment) -> Plan:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(spec.seed)
             if isinstance(material, Corpus):
+                assert spec.batch_size != "auto"
                 course: Course = Pretraining(parse_architecture(spec.model), material, spec.batch_size, spec.seed)
             else:
                 assert spec.labelled and spec.head

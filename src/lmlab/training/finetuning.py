@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from itertools import chain
+from typing import Literal
 
 import numpy as np
 import torch
@@ -23,6 +24,8 @@ from lmlab.training.start import Assignment
 
 log = logging.getLogger("lmlab")
 
+# A step goes over all weights several times, however few its tokens. So many examples can spare half of their steps.
+_BATCH, _MANY = 32, 50_000
 _LONG = 90  # the percentile of the lengths that memory is planned for
 
 
@@ -30,7 +33,13 @@ class FineTuning(Course):
     network: TaskModel
 
     def __init__(
-        self, job: Assignment, task: Task, head: HeadSettings, adapter: AdapterSpec, batch_size: int, seed: int
+        self,
+        job: Assignment,
+        task: Task,
+        head: HeadSettings,
+        adapter: AdapterSpec,
+        batch_size: int | Literal["auto"],
+        seed: int,
     ) -> None:
         self.examples, self.seed, trained = job.examples, seed, bool(job.start.weights)
         spec = assembly.design_head(task, head, job.start, job.examples)
@@ -47,6 +56,8 @@ class FineTuning(Course):
         if not self.rows:
             raise LmlabError(f"{job.examples.name} has no example that fits in {spec.length} tokens. Raise head.length")
         lengths = [len(row.ids) for row in self.rows]
+        if batch_size == "auto":
+            batch_size = _BATCH * (1 + (len(lengths) >= _MANY))
         self.batch_size, self.epoch_tokens = min(batch_size, len(lengths)), sum(lengths)
         self.batch_tokens = self.epoch_tokens * self.batch_size / len(lengths)
         self.length = int(np.percentile(lengths, _LONG))
