@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import alternate, arguments, run_lmlab, verdict
+from benchmarks.harness import alternate, arguments, evaluated, run_lmlab, verdict
 
 DISTILBERT, CASED, CHINESE = (
     "distilbert/distilbert-base-uncased",
@@ -36,7 +36,7 @@ JOBS = {
         "f1",
         0.42,
     ),
-    "squad": (DISTILBERT, ["task=qa", "data.train={scratch}/train.json", "data.test={scratch}/test.json"], "f1", 0.55),
+    "squad": (DISTILBERT, ["task=qa", "data.train={scratch}/train.json", "data.test=none"], "f1", 0.55),
 }
 EVERY = 3  # Every third of SQuAD dev's 48 articles is trained on.
 
@@ -51,10 +51,15 @@ def main() -> None:
         for name, part in [("train", articles[::EVERY]), ("test", others)]:
             Path(scratch, f"{name}.json").write_text(json.dumps({"data": part}), "utf-8")
 
+        def other_articles(run: Path) -> dict[str, float]:
+            """They are twice the training data, so they are scored and timed apart."""
+            return {f"test/{key}": value for key, value in evaluated(run, Path(scratch, "test.json")).items()}
+
         def run(name: str, seed: int) -> dict[str, float]:
             source, settings, *_ = JOBS[name]
             placed = [setting.format(args.data, scratch=scratch) for setting in settings]
-            return run_lmlab(["model=pretrained", f"model.source={source}", "data=files", *placed, f"seed={seed}"])
+            job = ["model=pretrained", f"model.source={source}", "data=files", *placed, f"seed={seed}"]
+            return run_lmlab(job, other_articles) if name == "squad" else run_lmlab(job)
 
         results = alternate({name: partial(run, name) for name in args.jobs}, args)
     for name, result in results.items():

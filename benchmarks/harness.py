@@ -77,6 +77,13 @@ def run_lmlab(overrides: Sequence[str], scored: Callable[[Path], Result] = lambd
         return json.loads(Path(folder, "metrics.json").read_bytes()) | process.cost | scored(Path(folder))
 
 
+def evaluated(model: object, file: Path) -> Result:
+    """The figures of `lmlab evaluate`, and what it cost."""
+    process = run_cold(["-m", "lmlab", "evaluate", model, "--input", file, "--json"])
+    report = json.loads(next(line for line in process.output.splitlines() if line.startswith("{")))
+    return {key: value for key, value in report.items() if isinstance(value, float)} | process.cost
+
+
 def run_loop(module: str, settings: Any) -> Result:
     """Run one of the training loops in this package, which prints its result as its last line."""
     process = run_cold(["-m", f"benchmarks.{module}", json.dumps(settings, default=str)])

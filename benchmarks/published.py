@@ -1,9 +1,8 @@
 """The published scores of two fine-tuned hub models, through `lmlab evaluate` at its defaults."""
 
-import json
 from functools import partial
 
-from benchmarks.harness import Result, alternate, arguments, run_cold, verdict
+from benchmarks.harness import Result, alternate, arguments, evaluated, verdict
 
 JOBS = {
     "sst2": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "sst2/dev.tsv", "accuracy", 0.911),
@@ -16,9 +15,7 @@ def main() -> None:
 
     def run(name: str, seed: int) -> Result:
         model, file, *_ = JOBS[name]
-        process = run_cold(["-m", "lmlab", "evaluate", model, "--input", args.data / file, "--json"])
-        report = json.loads(next(line for line in process.output.splitlines() if line.startswith("{")))
-        return {key: value for key, value in report.items() if isinstance(value, float)} | process.cost
+        return evaluated(model, args.data / file)
 
     for name, result in alternate({name: partial(run, name) for name in JOBS}, args).items():
         *_, metric, published = JOBS[name]
