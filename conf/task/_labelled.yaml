@@ -13,7 +13,7 @@ head:
 batch_size: auto # 32, and 64 where that leaves an epoch enough steps
 data: {holdout: 0.1, holdout_bytes: 200000}
 
-optim: # auto: by the width and the size of the weights, and by the adapter
+optim: # auto: by the width and the size of the weights, the adapter and the length of the run
   lr: auto
   embedding_scale: auto
   head_scale: auto
@@ -24,7 +24,10 @@ optim: # auto: by the width and the size of the weights, and by the adapter
   warmup: 0.06
   decay: 0.94
 
-trainer: {validations: 5, val_tokens: auto, patience: 3}
+trainer:
+  validations: auto # twice an epoch, and at most five times
+  val_tokens: auto # 3% of those that are trained on, and at least 24,576
+  patience: 3
 
 budget:
   default: {tokens: null, flops: 1.2e14, min_epochs: 1, max_epochs: 4, min_steps: 100}

@@ -144,5 +144,10 @@ def build_plan(spec: RunSpec, material: Corpus | Assignment) -> Plan:
     if spec.labelled and trainer.compile == "auto":  # With a new shape in every step, it has not been seen to pay.
         trainer = msgspec.structs.replace(trainer, compile=False)
     return Plan(
-        course, spec.optimizer(course.usual_rates), budget, trainer, hardware.choose(trainer, work), spec.monitor
+        course,
+        spec.optimizer(course.usual_rates(budget.steps)),
+        budget,
+        trainer,
+        hardware.choose(trainer, work),
+        spec.monitor,
     )

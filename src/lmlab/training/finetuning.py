@@ -26,6 +26,7 @@ log = logging.getLogger("lmlab")
 
 # A step goes over all weights several times, however few its tokens. So many examples can spare half of their steps.
 _BATCH, _MANY = 32, 50_000
+_SHORT_RUN, _LEAST_SHARE = 600, 1 / 3  # Beyond so many steps the rate is lowered, down to this share.
 _LONG = 90  # the percentile of the lengths that memory is planned for
 
 
@@ -46,7 +47,7 @@ class FineTuning(Course):
         self.network, kept = network, _ = assembly.assemble_network(job.start, spec, job.examples)
         self.model = replace(job.start, weights={}, task=task, head=spec)
         self.parameters = sum(weight.numel() for weight in network.parameters())
-        self.usual_rates = assembly.usual_rates(network, adapter, trained)
+        self._rates = assembly.usual_rates(network, adapter, trained)
         assembly.adapt(network, adapter, trained)
 
         tally = Tally()
@@ -73,6 +74,11 @@ class FineTuning(Course):
             network.set_submodule("backbone.embedding", UsedRows(network.backbone.embedding, torch.from_numpy(used)))
         if task == "similarity" and not kept:
             network.set_submodule("head.out", Rescaled(network.head.out, torch.tensor([r.target for r in self.rows])))
+
+    def usual_rates(self, steps: int | None) -> dict[str, float]:
+        """Noisy steps carry weights as far as the rate times the root of their number, and pre-training should last."""
+        share = max(_LEAST_SHARE, min(1.0, _SHORT_RUN / steps) ** 0.5) if steps and self.model.parent else 1.0
+        return self._rates | {"lr": self._rates["lr"] * share}
 
     def batch(self, step: int) -> TaskBatch:
         return TaskBatch(

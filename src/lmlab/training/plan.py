@@ -15,6 +15,7 @@ from lmlab.training.settings import OptimSpec, TrainerSpec
 
 Batch = CausalBatch | TaskBatch
 
+_VALIDATIONS = 5  # trainer.validations=auto: twice an epoch, and at most so many
 _VAL_TOKENS, _VAL_SHARE = 24_576, 0.03  # trainer.val_tokens=auto: so many, or this share of the tokens trained on
 
 
@@ -29,7 +30,10 @@ class Course(ABC):
     length: int  # of a long sequence, for planning memory
     parameters: int  # of the model that is saved
     carried: int | None = None  # the size of the state that each row of a batch hands to the next batch
-    usual_rates: dict[str, float] = {}  # noqa: RUF012  (what auto stands for under optim)
+
+    def usual_rates(self, steps: int | None) -> dict[str, float]:
+        """What `auto` stands for under optim, in a run of this length."""
+        return {}
 
     @abstractmethod
     def batch(self, step: int) -> Batch:
@@ -54,6 +58,18 @@ class Plan:
     monitor: str
 
     @property
+    def epochs(self) -> float | None:
+        """None if only the clock ends the run."""
+        return self.budget.steps and self.budget.steps * self.course.batch_tokens / self.course.epoch_tokens
+
+    @property
+    def validations(self) -> int:
+        """More would only let the sample's noise choose among models that are much alike."""
+        if self.trainer.validations != "auto":
+            return self.trainer.validations
+        return min(_VALIDATIONS, max(1, round(2 * self.epochs))) if self.epochs else _VALIDATIONS
+
+    @property
     def val_tokens(self) -> int:
         if self.trainer.val_tokens != "auto":
             return self.trainer.val_tokens
@@ -63,8 +79,7 @@ class Plan:
         course = self.course
         trained = sum(weight.numel() for weight in course.network.parameters() if weight.requires_grad)
         share = f", of which {trained:,} are trained" if trained != course.parameters else ""
-        steps = self.budget.steps
-        epochs = f" (epochs: {steps * course.batch_tokens / course.epoch_tokens:.2g})" if steps else ""
+        epochs = f" (epochs: {self.epochs:.2g})" if self.epochs else ""
         return (
             f"Model: {course.parameters:,} parameters{share}\n"
             f"Budget: {self.budget}{epochs}, {course.batch_tokens:,.0f} tokens a step, rate {self.optim.lr:.2g}\n"

@@ -12,7 +12,7 @@ LANGUAGE_METRICS = ("loss", "perplexity", "word_perplexity", "bits_per_byte")  #
 
 
 class TrainerSpec(HardwareSpec, frozen=True):
-    validations: Count
+    validations: Count | Literal["auto"]
     val_tokens: Count | Literal["auto"]
     patience: Count | None
     checkpoint_seconds: Positive

@@ -25,7 +25,7 @@ class KeepBest(Callback):
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         assert isinstance(module, TrainingModule)
         plan, progress = module.plan, module.progress
-        if (due := plan.budget.marks_passed(progress, plan.trainer.validations)) == progress.validations:
+        if (due := plan.budget.marks_passed(progress, plan.validations)) == progress.validations:
             return
         progress.validations = due
         row = progress.current_row(module.rate)
