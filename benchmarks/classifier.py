@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from benchmarks import finetuning, published
-from benchmarks.harness import Result, alternate, arguments, run_lmlab, run_loop, verdict
+from benchmarks.harness import Result, alternate, arguments, best_precision, run_lmlab, run_loop, verdict
 
 BATCH_SIZE = 32
 PIPELINE_BATCHES = (8, 32)  # Small batches need less padding, and large ones multiply faster.
@@ -11,7 +11,7 @@ PIPELINE_BATCHES = (8, 32)  # Small batches need less padding, and large ones mu
 
 def main() -> None:
     parser = arguments(__doc__, "data")
-    parser.add_argument("--steps", type=int, default=100, help="ours, which include compilation")
+    parser.add_argument("--steps", type=int, default=200, help="ours, which include compilation")
     parser.add_argument("--peer-steps", type=int, default=20)
     parser.add_argument("--bf16-steps", type=int, default=1, help="few, for a CPU that emulates it")
     args = parser.parse_args()
@@ -30,12 +30,13 @@ def main() -> None:
     contenders = {
         "lmlab": ours,
         "trainer": loop("trainer", **train, steps=args.peer_steps, bf16=False),
-        "trainer-bf16": loop("trainer", **train, steps=args.bf16_steps, bf16=True),
         "predict": loop("predict", **use, precision="auto"),
         "predict-float32": loop("predict", **use, precision="float32"),
         **{f"pipeline-{size}": loop("pipeline", **use, batch_size=size) for size in PIPELINE_BATCHES},
     }
     results = alternate(contenders, args)
+    args.rounds = args.rounds if best_precision() == "bfloat16" else 1  # Emulated, a step takes two minutes.
+    results |= alternate({"trainer-bf16": loop("trainer", **train, steps=args.bf16_steps, bf16=True)}, args)
     speed = {name: result["examples_per_second"] for name, result in results.items()}
     verdict("fine-tuning over Trainer", speed["lmlab"] / speed["trainer"], at_least=4)
     verdict("fine-tuning over Trainer in bf16", speed["lmlab"] / speed["trainer-bf16"], at_least=2)

@@ -11,7 +11,7 @@ from lmlab.objectives.causal import CausalModel
 from lmlab.specs import parse
 from lmlab.training.budget import Budget, BudgetSpec, Progress
 from lmlab.training.muon import orthogonalise
-from lmlab.training.optimizers import build_optimizer, set_rate
+from lmlab.training.optimizers import build_optimizer, clip_gradients, set_rate
 from lmlab.training.settings import OptimSpec
 
 
@@ -104,3 +104,18 @@ def test_compilation_uses_up_seconds_but_not_the_warm_up():
     budget = Budget(None, 100)
     spent = [budget.spent(Progress(steps=1, seconds=now, first_step_seconds=40)) for now in (40, 70, 100)]
     assert spent == [0, 0.5, 1]
+
+
+def test_clipping_inside_the_fused_step_is_pytorchs_clipping():
+    results = []
+    for clip in (clip_gradients, lambda _, most: torch.nn.utils.clip_grad_norm_(layer.parameters(), most)):
+        torch.manual_seed(0)
+        layer = torch.nn.Linear(8, 4)
+        optimizer = torch.optim.AdamW(layer.parameters(), 0.1, fused=True)
+        for size in (100, 0.01, 5, 0.02):
+            optimizer.zero_grad()
+            (size * layer(torch.randn(8))).sum().backward()
+            clip(optimizer, 1.0)
+            optimizer.step()
+        results.append(layer.state_dict())
+    torch.testing.assert_close(*results)

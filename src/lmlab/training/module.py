@@ -21,7 +21,7 @@ from lmlab.errors import LmlabError
 from lmlab.hardware import autocast
 from lmlab.objectives.causal import CausalBatch
 from lmlab.training.budget import Progress
-from lmlab.training.optimizers import build_optimizer, set_rate
+from lmlab.training.optimizers import build_optimizer, clip_gradients, set_rate
 from lmlab.training.plan import Batch, Plan
 
 log = logging.getLogger("lmlab")
@@ -92,8 +92,7 @@ class TrainingModule(LightningModule):
             scaler = getattr(self.trainer.precision_plugin, "scaler", None)
             if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
                 scaler.unscale_(optimizer)
-            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-            torch.nn.utils.clip_grad_norm_(weights, self.plan.optim.clip)
+            clip_gradients(optimizer, self.plan.optim.clip)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = asdict(self.progress)

@@ -46,6 +46,17 @@ def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
         group["lr"] = rate * group["scale"]
 
 
+def clip_gradients(optimizer: Any, most: float) -> None:
+    """Limit the norm of the gradients that the next step takes."""
+    weights = [weight for group in optimizer.param_groups for weight in group["params"] if weight.grad is not None]
+    if type(optimizer) is torch.optim.AdamW and weights[0].is_cpu:
+        # Memory is the limit: a dot product reads at its speed, and the fused step divides as it goes.
+        norm = torch.stack([torch.dot(*[weight.grad.flatten()] * 2) for weight in weights]).sum().sqrt()
+        vars(optimizer)["grad_scale"] = (norm / most).clamp(min=1)
+    else:
+        torch.nn.utils.clip_grad_norm_(weights, most)
+
+
 def _role(weight: nn.Parameter, owner: nn.Module) -> str:
     if weight.ndim != 2:
         return "vector"
