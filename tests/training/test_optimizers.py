@@ -108,14 +108,14 @@ def test_compilation_uses_up_seconds_but_not_the_warm_up():
 
 def test_clipping_inside_the_fused_step_is_pytorchs_clipping():
     results = []
-    for clip in (clip_gradients, lambda _, most: torch.nn.utils.clip_grad_norm_(layer.parameters(), most)):
+    for ours in (True, False):
         torch.manual_seed(0)
         layer = torch.nn.Linear(8, 4)
         optimizer = torch.optim.AdamW(layer.parameters(), 0.1, fused=True)
         for size in (100, 0.01, 5, 0.02):
             optimizer.zero_grad()
             (size * layer(torch.randn(8))).sum().backward()
-            clip(optimizer, 1.0)
+            clip_gradients(optimizer, 1.0) if ours else torch.nn.utils.clip_grad_norm_(layer.parameters(), 1.0)
             optimizer.step()
         results.append(layer.state_dict())
     torch.testing.assert_close(*results)
