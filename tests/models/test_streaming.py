@@ -72,7 +72,7 @@ def random_tokens(*lengths):
 @pytest.mark.parametrize("batch_size", [None, 1, 3])
 @torch.no_grad()
 def test_scores_follow_the_equations_however_a_text_is_cut_and_batched(streaming, batch_size, monkeypatch):
-    monkeypatch.setattr("lmlab.objectives.language_model._CPU_TOKENS", 100)
+    monkeypatch.setattr("lmlab.objectives.rows._CPU_TOKENS", 100)
     texts = random_tokens(2, 33, 1, 250, 34, 90, 7)
     scores = NeuralLanguageModel(streaming, batch_size=batch_size).score([np.array(text) for text in texts])
     for text, score in zip(texts, scores, strict=True):
@@ -83,7 +83,7 @@ def test_scores_follow_the_equations_however_a_text_is_cut_and_batched(streaming
 @pytest.mark.parametrize("lengths", [(3,), (4, 4), (1, 19, 5), (70, 3, 33)])
 @torch.no_grad()
 def test_decoding_from_a_state_equals_reading_the_whole_text(streaming, lengths, monkeypatch):
-    monkeypatch.setattr("lmlab.objectives.language_model._CPU_TOKENS", 1)
+    monkeypatch.setattr("lmlab.objectives.rows._CPU_TOKENS", 1)
     model, texts = NeuralLanguageModel(streaming), random_tokens(*lengths)
     logits, state = model.start(texts)
     for step in range(8):

@@ -19,9 +19,8 @@ from lmlab.hardware import autocast
 from lmlab.models.backbone import Memory
 from lmlab.nn.layout import Layout
 from lmlab.objectives.causal import CausalModel
+from lmlab.objectives.rows import tokens_a_pass
 
-_CPU_TOKENS = 2048  # in one scoring pass, padding included
-_GPU_TOKENS = 32768
 _STRETCH = 32  # tokens: a carried state reads at least so many at a time
 
 
@@ -46,7 +45,7 @@ class NeuralLanguageModel:
         self.carries = network.backbone.carried is not None
         self.context = sys.maxsize if self.carries else network.architecture.context
         self.device = network.head.weight.device
-        self._tokens = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
+        self._tokens = tokens_a_pass(self.device)
 
     def score(self, sequences: Sequence[NDArray[np.integer]]) -> list[NDArray[np.float32]]:
         """Past the context, windows overlap by half, so each token has at least half of one."""

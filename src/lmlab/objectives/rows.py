@@ -66,9 +66,13 @@ class TaskBatch:
         return self
 
 
+def flat_ids(rows: Sequence[Row]) -> Tensor:
+    return torch.from_numpy(np.fromiter(chain.from_iterable(row.ids for row in rows), np.int64))
+
+
 def lay_out(rows: Sequence[Row], device: torch.device) -> tuple[Tensor, Layout]:
     lengths = [len(row.ids) for row in rows]
-    tokens = torch.from_numpy(np.fromiter(chain.from_iterable(row.ids for row in rows), np.int64)).to(device)
+    tokens = flat_ids(rows).to(device)
     segments = None
     if any(row.second < len(row.ids) for row in rows):
         runs = [size for row in rows for size in (row.second, len(row.ids) - row.second)]
@@ -76,10 +80,14 @@ def lay_out(rows: Sequence[Row], device: torch.device) -> tuple[Tensor, Layout]:
     return tokens, Layout.of(lengths, device, segments=segments)
 
 
+def tokens_a_pass(device: torch.device) -> int:
+    return _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
+
+
 def like_lengths(lengths: Sequence[int], device: torch.device, batch_size: int | None) -> list[list[int]]:
     """The numbers of these sequences, in batches that need little padding, the longest first."""
     order, batches, done = sorted(range(len(lengths)), key=lambda index: -lengths[index]), [], 0
-    tokens = _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
+    tokens = tokens_a_pass(device)
     while done < len(order):
         batches.append(order[done : done + (batch_size or max(1, tokens // max(1, lengths[order[done]])))])
         done += len(batches[-1])

@@ -49,7 +49,7 @@ class ExtractSpan(Objective):
                 tally.notes["questions cut short"] += 1
             answer = _tokens(record.answers[0], offsets) if record.answers else None
             stretches = windows(len(ids), room - len(question)) if ids else []
-            found = [bool(answer) and answer[0] in stretch and answer[-1] in stretch for stretch in stretches if answer]
+            found = [answer[0] in stretch and answer[-1] in stretch for stretch in stretches if answer]
             if lost := bool(record.answers) and not any(found):
                 tally.notes["answers that no window holds"] += 1
             for index, stretch in enumerate(stretches):

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -15,7 +14,7 @@ from lmlab.errors import LmlabError
 from lmlab.evaluation.tasks import evaluate
 from lmlab.nn.adapters import Rescaled, UsedRows, plain_weights
 from lmlab.objectives.predictor import NeuralPredictor
-from lmlab.objectives.rows import Tally, TaskBatch
+from lmlab.objectives.rows import Tally, TaskBatch, flat_ids
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training import assembly
 from lmlab.training.plan import Course
@@ -44,7 +43,8 @@ class FineTuning(Course):
     ) -> None:
         self.examples, self.seed, trained = job.examples, seed, bool(job.start.weights)
         spec = assembly.design_head(task, head, job.start, job.examples)
-        self.network, kept = network, _ = assembly.assemble_network(job.start, spec, job.examples)
+        network, kept = assembly.assemble_network(job.start, spec, job.examples)
+        self.network = network
         self.model = replace(job.start, weights={}, task=task, head=spec)
         self.parameters = sum(weight.numel() for weight in network.parameters())
         self._rates = assembly.usual_rates(network, adapter, trained)
@@ -70,8 +70,8 @@ class FineTuning(Course):
             log.info(f"In the training data, {what}: {count:,}")
 
         if adapter.kind == "none":
-            used = np.unique(np.fromiter(chain.from_iterable(row.ids for row in self.rows), np.int64))
-            network.set_submodule("backbone.embedding", UsedRows(network.backbone.embedding, torch.from_numpy(used)))
+            used = flat_ids(self.rows).unique()
+            network.set_submodule("backbone.embedding", UsedRows(network.backbone.embedding, used))
         if task == "similarity" and not kept:
             network.set_submodule("head.out", Rescaled(network.head.out, torch.tensor([r.target for r in self.rows])))
 
