@@ -91,6 +91,9 @@ def keep_freed_memory(device: torch.device) -> None:
         trim_threshold, mmap_threshold = -1, -3
         for option in (trim_threshold, mmap_threshold):
             ctypes.CDLL(None).mallopt(option, 2**31 - 1)
+        # oneDNN keeps a little for each new shape. Strewn between the tensors, that makes the heap grow without end.
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, "8")
 
 
 def choose(spec: HardwareSpec, work: Workload) -> Hardware:
