@@ -8,7 +8,7 @@ import torch
 from lightning.fabric.utilities import move_data_to_device
 
 from benchmarks.harness import Result
-from lmlab import build, config, data
+from lmlab import build, config, run
 from lmlab.hardware import autocast
 from lmlab.specs import parse
 from lmlab.training.optimizers import build_optimizer, set_rate
@@ -17,7 +17,7 @@ from lmlab.training.plan import Plan
 
 def train(overrides: list[str]) -> Result:
     spec = parse(build.RunSpec, config.compose(overrides), "")
-    plan = build.build_plan(spec, data.prepare(spec.data, spec.tokenizer))
+    plan = build.build_plan(spec, *run.gather(spec))
     with plan.hardware.applied():
         return _loop(plan)
 

@@ -21,11 +21,12 @@ def main() -> None:
     def ours(seed: int) -> Result:
         data = ["data=files", f"data.train={train['file']}", "data.val=none", "data.test=none"]
         steps = [f"batch_size={BATCH_SIZE}", f"budget.steps={args.steps}", "trainer.validations=1", f"seed={seed}"]
-        result = run_lmlab(["model=pretrained", f"model.source={train['model']}", "trainer=cpu", *data, *steps])
+        model = ["model=pretrained", f"model.source={train['model']}", "model.dropout=true"]  # as in a whole epoch
+        result = run_lmlab([*model, "trainer=cpu", *data, *steps])
         return {"examples_per_second": args.steps * BATCH_SIZE / result["train/seconds"]} | result
 
     def loop(name: str, **settings: object) -> Callable[[int], Result]:
-        return lambda seed: run_loop("classifier_loops", {"loop": name, **settings})
+        return lambda seed: run_loop("transformers_loops", {"loop": name, **settings})
 
     contenders = {
         "lmlab": ours,

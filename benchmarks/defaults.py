@@ -1,11 +1,11 @@
-"""The models before the Transformer, each at its defaults on one corpus: time, memory and bits per byte."""
+"""The models other than GPT, each at its defaults on one corpus: time, memory and bits per byte."""
 
 from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Result, alternate, arguments, run_lmlab, verdict
 
-MODELS = ("ngram", "nnlm", "rnn", "gru", "lstm", "word2vec")
+MODELS = ("ngram", "nnlm", "rnn", "gru", "lstm", "word2vec", "elmo", "bert")
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ NEEDS = {
     **dict.fromkeys(["adapter=lora", "adapter=frozen"], "task=classify"),
     "task=embed": "model=word2vec",
 }
-TASKS = {"model=word2vec": "embed", "model=bert": "classify", "model=pretrained": "classify"}
+TASKS = {"model=word2vec": "embed", "model=bert": "mlm", "model=elmo": "bilm", "model=pretrained": "classify"}
 
 
 @pytest.mark.parametrize("choice", sorted(f"{file.parent.name}={file.stem}" for file in HOME.glob("*/[!_]*.yaml")))
@@ -63,8 +63,8 @@ def test_a_list_of_paths_may_hold_chinese():
         (["optim.lrr=1"], r"optim\.lrr is not a setting. Did you mean optim\.lr\?"),
         (["modle=gpt"], "Did you mean model"),
         (["steps=3"], r"Did you mean budget\.steps"),
-        (["model=gtp"], "model=gtp is not known. Choose from bert, gpt, gpt2"),
-        (["task=translate"], "Choose from classify, clm"),
+        (["model=gtp"], "model=gtp is not known. Choose from bert, elmo, gpt, gpt2"),
+        (["task=translate"], "Choose from bilm, classify, clm"),
         (["model.positions=alibi"], "learned, sinusoidal, relative, rope"),
         (["model.heads=3"], "does not divide"),
         (["model.width=0"], r"model\.width"),

@@ -1,8 +1,9 @@
 # @package _global_
-# BERT's encoder, trained on labelled data from scratch
-defaults: [_transformer, _self_, /task: classify]
+# BERT: an encoder that learns by restoring masked tokens
+defaults: [_transformer, _self_, /task: mlm]
 
 model:
+  context: ${size.bert.context}
   causal: false
   post_norm: true
   segments: 2
@@ -17,5 +18,18 @@ model:
   gated: false
   bias: true
   tied: true
-  dropout: 0.1
-  init: gpt2
+  init: neighbours
+
+batch_size: ${size.bert.batch_size}
+optim:
+  lr: ${size.bert.lr.${optim.kind}}
+  embedding_scale: 0.05 # Here that is the positions, which the heads aim by.
+  head_scale: 0.8
+  vector_scale: 0.1
+  momentum: 0.95
+  betas: [0.9, 0.99]
+  warmup: 0.1 # With its norms after each half, it collapses more easily than a GPT.
+budget:
+  default:
+    tokens: ${size.bert.tokens}
+    max_epochs: 16 # Each pass hides other tokens.

@@ -1,8 +1,10 @@
 # @package _global_
-# Fine-tune a run, a bundle, a Hugging Face model or word vectors: model.source=PATH_OR_ID
-defaults: [_self_, /task: classify]
+# Fine-tune, or go on pre-training, a run, a bundle, a Hugging Face model or word vectors: model.source=PATH_OR_ID
+defaults: [/task/_finetuning, _self_, /task: classify]
 
 model:
   kind: pretrained
   source: null
   scratch: false # true: take only its architecture and tokenizer, as a baseline
+  dropout: auto # false: none in the backbone; true: its own; auto: its own, but none in a short run
+  context: null # the length of a sequence in pre-training; null: the model's own, but at most 512

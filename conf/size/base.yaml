@@ -22,3 +22,14 @@ recurrent:
   weight_drop: 0.2
   lr: {muon: 0.008, adamw: 0.002, sgd: 1}
 nnlm: {width: 1024, embedding: 256, order: 6, batch_size: 1024, tokens: 1_000_000_000}
+bert: {context: 512, batch_size: 256, tokens: 10_000_000_000, lr: {muon: 0.002, adamw: 0.0001, sgd: 0.03}}
+elmo:
+  width: 4096
+  embedding: 512
+  filters: [32, 32, 64, 128, 256, 512, 1024]
+  highways: 2
+  context: 32
+  batch_size: 256
+  dropout: 0.1
+  words: 262144
+  tokens: 2_000_000_000

@@ -22,3 +22,14 @@ recurrent:
   weight_drop: 0.2
   lr: {muon: 0.006, adamw: 0.001, sgd: 1}
 nnlm: {width: 2048, embedding: 512, order: 8, batch_size: 1024, tokens: 3_000_000_000}
+bert: {context: 512, batch_size: 512, tokens: 30_000_000_000, lr: {muon: 0.0015, adamw: 0.0001, sgd: 0.03}}
+elmo:
+  width: 8192
+  embedding: 1024
+  filters: [32, 32, 64, 128, 256, 512, 1024, 2048]
+  highways: 2
+  context: 32
+  batch_size: 512
+  dropout: 0.1
+  words: 262144
+  tokens: 5_000_000_000

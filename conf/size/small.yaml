@@ -22,3 +22,14 @@ recurrent:
   weight_drop: 0.1
   lr: {muon: 0.012, adamw: 0.003, sgd: 1}
 nnlm: {width: 512, embedding: 128, order: 5, batch_size: 512, tokens: 100_000_000}
+bert: {context: 256, batch_size: 128, tokens: 600_000_000, lr: {muon: 0.005, adamw: 0.0005, sgd: 0.1}}
+elmo:
+  width: 1024
+  embedding: 128
+  filters: [32, 32, 64, 128, 256]
+  highways: 1
+  context: 32
+  batch_size: 256
+  dropout: 0.1
+  words: 65536
+  tokens: 300_000_000

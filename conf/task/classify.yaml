@@ -4,3 +4,4 @@ defaults: [_labelled, _self_]
 
 task: classify
 monitor: f1
+budget: {default: {flops: 1.9e14}}

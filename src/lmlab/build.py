@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 from lmlab.data import Corpus, DataSpec
-from lmlab.data.records import TASKS, Task
+from lmlab.data.masking import MaskingSpec
+from lmlab.data.records import TASKS, Examples, Task
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Estimator, parse_estimator
 from lmlab.resources import cores
@@ -15,11 +16,11 @@ from lmlab.specs import Count, Spec, parse
 from lmlab.text import TokenizerSpec
 from lmlab.training.budget import BudgetSpec
 from lmlab.training.estimation import Estimation
-from lmlab.training.settings import LANGUAGE_METRICS, AdapterSpec, HeadSettings, OptimSpec, TrainerSpec
+from lmlab.training.settings import LANGUAGE_METRICS, MASKED_METRICS, AdapterSpec, HeadSettings, OptimSpec, TrainerSpec
 
 if TYPE_CHECKING:  # torch is imported only for a network.
+    from lmlab.bundles.stored import Stored
     from lmlab.training.plan import Plan
-    from lmlab.training.start import Assignment
 
 _AUTO = {"lr": 1.0, "embedding_scale": 1.0, "head_scale": 1.0}  # the keys under optim that may be auto
 
@@ -32,7 +33,7 @@ class RunSpec(Spec, frozen=True):
     """The whole of conf/config.yaml."""
 
     model: dict[str, Any]  # Its kind says which spec reads it.
-    task: Literal["clm", "embed", "classify", "similarity", "tag", "qa"]
+    task: Literal["clm", "mlm", "bilm", "embed", "classify", "similarity", "tag", "qa"]
     monitor: str
     size: dict[str, Any]  # Only a source of defaults for the other keys.
     data: DataSpec
@@ -47,42 +48,47 @@ class RunSpec(Spec, frozen=True):
     resume: str | None
     tokenizer: TokenizerSpec | None = None  # A pretrained model brings its own.
     head: HeadSettings | None = None
+    masking: MaskingSpec | None = None
 
     def __post_init__(self) -> None:
         monitors = self._check_labelled(self.labelled) if self.labelled else self._check_unlabelled()
         if self.monitor not in monitors:
             raise LmlabError(f'monitor: task={self.task} has no "{self.monitor}". Choose from {", ".join(monitors)}')
+        if self.optimizer(_AUTO).kind != "adamw" and self.optim["lr"] == "auto":
+            raise LmlabError(f"With task={self.task}, only optim=adamw can choose its own rate. Set optim.lr")
+        if self.pretrained and self.tokenizer:
+            raise LmlabError("model=pretrained reads with the tokenizer that it was trained with. Leave tokenizer out")
         if not self.estimator:
             from lmlab import hardware
+            from lmlab.training.start import parse_start
 
+            parse_start(self.model)
             hardware.choose_precision(hardware.choose_device(self.trainer.device), self.trainer.precision)
 
     def _check_labelled(self, task: Task) -> tuple[str, ...]:
         from lmlab.evaluation.tasks import METRICS
-        from lmlab.training.start import parse_start
 
-        parse_start(self.model)
-        if self.optimizer(_AUTO).kind != "adamw" and self.optim["lr"] == "auto":
-            raise LmlabError(f"With task={task}, only optim=adamw can choose its own rate. Set optim.lr")
-        if self.model["kind"] == "pretrained" and self.tokenizer:
-            raise LmlabError("model=pretrained reads with the tokenizer that it was trained with. Leave tokenizer out")
+        if self.pretrained and self.model.get("context") is not None:
+            raise LmlabError(f"model.context is for pre-training. With task={task}, set head.length")
         return METRICS[task]
 
     def _check_unlabelled(self) -> tuple[str, ...]:
-        if self.model.get("kind") == "pretrained":
-            raise LmlabError(f"model=pretrained can't be trained with task={self.task}. Choose from {', '.join(TASKS)}")
-        if not (estimator := self.estimator):
-            from lmlab.models.networks import parse_architecture
+        estimator = self.estimator
+        if self.task != estimator.task if estimator else self.task == "embed":
+            raise LmlabError(f"This model can't be trained with task={self.task}. Leave it out, or choose another")
+        if self.adapter.kind == "frozen":
+            raise LmlabError(f"adapter=frozen trains a new head, and task={self.task} has none. Leave it out")
+        if not self.pretrained:
+            if self.adapter.kind != "none":
+                raise LmlabError(f"adapter={self.adapter.kind} is for model=pretrained. Leave it out")
+            if self.batch_size == "auto":
+                raise LmlabError(f"batch_size=auto is for fine-tuning. With task={self.task}, give a number")
+            self.optimizer({})
+        return MASKED_METRICS if self.task == "mlm" else LANGUAGE_METRICS
 
-            parse_architecture(self.model)
-        if self.task != (task := estimator.task if estimator else "clm"):
-            raise LmlabError(f"This model can't be trained with task={self.task}. Leave it out, or set task={task}")
-        if self.adapter.kind != "none":
-            raise LmlabError(f"adapter={self.adapter.kind} is for model=pretrained. Leave it out")
-        if self.batch_size == "auto":
-            raise LmlabError(f"batch_size=auto is for labelled data. With task={self.task}, give a number")
-        self.optimizer({})
-        return LANGUAGE_METRICS
+    @property
+    def pretrained(self) -> bool:
+        return self.model.get("kind") == "pretrained"
 
     @property
     def labelled(self) -> Task | None:
@@ -105,24 +111,30 @@ def build_estimation(spec: RunSpec, corpus: Corpus) -> Estimation:
     return Estimation(spec.estimator, corpus, spec.seed, threads, spec.optimizer({}).lr, epochs, spec.budget.seconds)
 
 
-def build_plan(spec: RunSpec, material: Corpus | Assignment) -> Plan:
+def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Plan:
     import torch
 
     from lmlab import hardware
-    from lmlab.models.networks import parse_architecture
     from lmlab.training.finetuning import FineTuning
     from lmlab.training.plan import Course, Plan
-    from lmlab.training.pretraining import Pretraining
+    from lmlab.training.pretraining import COURSES
+    from lmlab.training.start import PretrainedSpec, parse_start, window_length
 
+    model = parse_start(spec.model)
     try:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(spec.seed)
             if isinstance(material, Corpus):
-                assert spec.batch_size != "auto"
-                course: Course = Pretraining(parse_architecture(spec.model), material, spec.batch_size, spec.seed)
+                context, masking = (
+                    window_length(model, start.architecture),
+                    spec.masking or MaskingSpec(),
+                )
+                course: Course = COURSES[spec.task](
+                    material, start, context, spec.adapter, spec.batch_size, spec.seed, masking
+                )
             else:
                 assert spec.labelled and spec.head
-                course = FineTuning(material, spec.labelled, spec.head, spec.adapter, spec.batch_size, spec.seed)
+                course = FineTuning(material, start, spec.labelled, spec.head, spec.adapter, spec.batch_size, spec.seed)
     except RuntimeError as error:
         if "allocate" not in str(error):
             raise
@@ -130,6 +142,9 @@ def build_plan(spec: RunSpec, material: Corpus | Assignment) -> Plan:
     network = course.network
     flops = network.flops_per_token(course.length)
     budget = spec.budget.resolve(course.batch_tokens, course.epoch_tokens, flops)
+    if isinstance(model, PretrainedSpec):
+        network.dropout = not course.is_short(budget.steps) if model.dropout == "auto" else model.dropout
+        network.train()
     work = hardware.Workload(
         width=network.architecture.width,
         context=course.length,

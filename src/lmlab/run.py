@@ -11,10 +11,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
+
+from msgspec import structs
 
 from lmlab import api, build, config, data, record, summary
-from lmlab.data.records import TASKS, Examples, texts_of
+from lmlab.data.records import Examples, texts_of
 from lmlab.evaluation.perplexity import evaluate_store
 from lmlab.evaluation.strict_json import to_json
 from lmlab.files import replace_file
@@ -22,15 +24,18 @@ from lmlab.interfaces import Tokenizer
 from lmlab.messages import show_messages
 from lmlab.specs import parse
 from lmlab.text import TokenizerSpec
+from lmlab.text.base import ChunkedTokenizer
 from lmlab.training.budget import Progress
 from lmlab.training.estimation import Estimation, estimate
 from lmlab.training.folder import RunFolder
 
 if TYPE_CHECKING:
+    from lmlab.bundles.stored import Stored
     from lmlab.training.plan import Plan
-    from lmlab.training.start import Assignment
 
 log = logging.getLogger("lmlab")
+
+Material = data.Corpus | Examples
 
 _SHOWN_LABELS = 20
 
@@ -51,13 +56,31 @@ def settings(overrides: Sequence[str] = (), config_dir: Path | None = None) -> c
     return record.resumed(_folder(values["resume"]), values, list(overrides)) if values["resume"] else values
 
 
-def prepare(overrides: Sequence[str] = (), config_dir: Path | None = None) -> data.Corpus | Assignment:
+def prepare(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Material:
     """Fetch and read all that the run needs. A corpus is tokenized into the cache."""
     show_messages()
-    values = settings(overrides, config_dir)
-    if values["task"] in TASKS:
-        return _assignment(parse(build.RunSpec, values, ""))
-    return _corpus(values)
+    return gather(parse(build.RunSpec, settings(overrides, config_dir), ""))[0]
+
+
+def gather(spec: build.RunSpec) -> tuple[Material, Stored | None]:
+    """The data, and the network that is to learn it. An estimator has none."""
+    if spec.estimator:
+        assert spec.tokenizer
+        return _corpus(spec.data, spec.tokenizer, False), None
+    from lmlab.bundles.stored import Stored
+    from lmlab.training.start import PretrainedSpec, find_continued, find_start, parse_start
+
+    model = parse_start(spec.model)
+    if spec.labelled:
+        examples = _examples(spec)
+        return examples, find_start(model, lambda: _learn_tokenizer(spec, examples))
+    if isinstance(model, PretrainedSpec):
+        start = find_continued(model, spec.task)
+        as_before = structs.replace(spec.data, unit=spec.data.unit or start.unit)
+        return _corpus(as_before, cast(ChunkedTokenizer, start.tokenizer), start.architecture.spells), start
+    assert spec.tokenizer
+    corpus = _corpus(spec.data, spec.tokenizer, model.spells)
+    return corpus, Stored(model, corpus.tokenizer, {}, spec.task)
 
 
 def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
@@ -68,18 +91,23 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
     folder = _folder(spec.run_dir) if spec.run_dir else None
     if folder:
         record.check_settings(folder, values)
-    material = _assignment(spec) if spec.labelled else _corpus(values)
+    material, start = gather(spec)
     fingerprint = material.fingerprint
+    if start:
+        from lmlab.training.start import fingerprint as with_start
+
+        fingerprint = with_start(fingerprint, start)
     if folder:
         record.check_data(folder, fingerprint)
         if folder.metrics.exists():
             log.info(f"{folder.path} already holds this run, finished")
             return _finished(folder)
 
-    if spec.estimator and isinstance(material, data.Corpus):
-        plan: Estimation | Plan = build.build_estimation(spec, material)
+    if start:
+        plan: Estimation | Plan = build.build_plan(spec, material, start)
     else:
-        plan = build.build_plan(spec, material)
+        plan = build.build_estimation(spec, cast(data.Corpus, material))
+    del start  # The network has its own copy of the weights.
     log.info(str(plan))
     new = folder is None or not folder.path.exists()
     folder = folder or RunFolder.dated()
@@ -99,7 +127,7 @@ def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Run:
     if isinstance(material, data.Corpus):
         summary.show_sample(run.path, model, material, spec.seed)
     else:
-        summary.show_example(run.path, material.examples)
+        summary.show_example(run.path, material)
     return run
 
 
@@ -107,9 +135,8 @@ def _folder(path: object) -> RunFolder:
     return RunFolder(Path(str(path)).expanduser())
 
 
-def _corpus(values: config.Values) -> data.Corpus:
-    tokenizer = parse(TokenizerSpec, values.get("tokenizer", {}), "tokenizer")
-    corpus = data.prepare(parse(data.DataSpec, values["data"], "data"), tokenizer)
+def _corpus(source: data.DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spelling: bool) -> data.Corpus:
+    corpus = data.prepare(source, tokenizer, spelling)
     train = corpus.train
     splits = ", ".join(f"{name} {len(store.tokens) - 1:,}" for name, store in _splits(corpus, "train", "val", "test"))
     log.info(f"Data: {corpus.name}; {train.documents:,} {corpus.unit}(s), {train.bytes:,} bytes to train on")
@@ -117,10 +144,8 @@ def _corpus(values: config.Values) -> data.Corpus:
     return corpus
 
 
-def _assignment(spec: build.RunSpec) -> Assignment:
-    from lmlab.data.corpus import learn_tokenizer
+def _examples(spec: build.RunSpec) -> Examples:
     from lmlab.data.examples import prepare_examples
-    from lmlab.training.start import Assignment, find_start, parse_start
 
     assert spec.labelled
     examples = prepare_examples(spec.data, spec.labelled)
@@ -129,20 +154,22 @@ def _assignment(spec: build.RunSpec) -> Assignment:
     if labels := examples.labels:
         more = f" and {len(labels) - _SHOWN_LABELS:,} more" * (len(labels) > _SHOWN_LABELS)
         log.info(f"Labels: {', '.join(labels[:_SHOWN_LABELS])}{more}")
-
-    def tokenizer() -> Tokenizer:
-        assert spec.tokenizer
-        texts = dict.fromkeys(text for record in examples.train for text in texts_of(record))
-        return learn_tokenizer(spec.tokenizer, texts, spec.data.seed)
-
-    return Assignment(examples, find_start(parse_start(spec.model), tokenizer))
+    return examples
 
 
-def _splits(source: data.Corpus | Examples, *names: str) -> list[tuple[str, Any]]:
+def _learn_tokenizer(spec: build.RunSpec, examples: Examples) -> Tokenizer:
+    from lmlab.data.corpus import learn_tokenizer
+
+    assert spec.tokenizer
+    texts = dict.fromkeys(text for record in examples.train for text in texts_of(record))
+    return learn_tokenizer(spec.tokenizer, texts, spec.data.seed)
+
+
+def _splits(source: Material, *names: str) -> list[tuple[str, Any]]:
     return [(name, split) for name in names if (split := getattr(source, name))]
 
 
-def _train_network(plan: Plan, material: data.Corpus | Assignment, folder: RunFolder) -> api.Model:
+def _train_network(plan: Plan, material: Material, folder: RunFolder) -> api.Model:
     from lmlab.training.fit import fit
 
     hardware = plan.hardware
@@ -154,9 +181,7 @@ def _train_network(plan: Plan, material: data.Corpus | Assignment, folder: RunFo
         )
 
 
-def _measure(
-    folder: RunFolder, material: data.Corpus | Assignment, progress: Progress, parameters: int, **options: Any
-) -> api.Model:
+def _measure(folder: RunFolder, material: Material, progress: Progress, parameters: int, **options: Any) -> api.Model:
     metrics = {
         "parameters": parameters,
         "train/steps": progress.steps,
@@ -164,23 +189,34 @@ def _measure(
         "train/seconds": progress.seconds,
         "train/tokens_per_second": progress.tokens / progress.seconds,
     }
-    model = api.load(folder.path, **options)  # From the bundle, so that the figures are those of the saved model.
+    # From the bundle, so that the figures are those of the saved model. Only the corpus can spell all of its ids.
+    tokenizer = material.tokenizer if isinstance(material, data.Corpus) else None
+    model = api.load(folder.path, **options)
+    if tokenizer and model.parts.network:
+        model.parts.network.backbone.bind(tokenizer)
+        model.tokenizer = tokenizer
     if not isinstance(material, data.Corpus):
         from lmlab.evaluation.tasks import evaluate
 
         assert model.parts.predictor
-        for split, records in _splits(material.examples, "val", "test"):
+        for split, records in _splits(material, "val", "test"):
             report = evaluate(model.parts.predictor, records)
             metrics |= {f"{split}/{name}": value for name, value in report.metrics.items()}
             for what, count in report.notes.items():
                 log.info(f"In the {split} data, {what}: {count:,}")
+        if mix := cast(Any, model.parts.network).head.mix:
+            metrics |= {f"mix/layer_{layer}": share for layer, share in enumerate(mix.shares.tolist())}
+            metrics["mix/gamma"] = mix.gamma.item()
+    elif masked := model.parts.masked:
+        for split, store in _splits(material, "val", "test"):
+            metrics |= {f"{split}/{name}": value for name, value in masked.evaluate(store.tokens[1:]).items()}
     elif model.parts.language_model is None:
         from lmlab.evaluation.word_vectors import evaluate_vectors
 
         metrics |= evaluate_vectors(model.vectors)
     else:
         for split, store in _splits(material, "val", "test"):
-            measures = evaluate_store(model.language_model, store, model.tokenizer.specials.unk)
+            measures = evaluate_store(model.language_model, store, material.tokenizer)
             metrics |= {f"{split}/{name}": value for name, value in measures.items()}
     with replace_file(folder.metrics) as draft:
         draft.write_bytes(to_json(metrics, indent=2).encode() + b"\n")

@@ -29,6 +29,8 @@ def show_metrics(metrics: dict[str, float]) -> None:
         log.info(" " * 24 + "".join(f"{split:>12}" for split in splits))
     for name in names:
         log.info(f"{name:<24}" + "".join(f"{metrics.get(f'{split}/{name}', math.nan):>12.5g}" for split in splits))
+    if mix := [f"{key[4:].replace('_', ' ')}: {value:.2f}" for key, value in metrics.items() if key.startswith("mix/")]:
+        log.info(f"The task's weights for {', '.join(mix)}")
 
 
 def show_sample(path: Path, model: Model, corpus: Corpus, seed: int) -> None:
@@ -36,7 +38,9 @@ def show_sample(path: Path, model: Model, corpus: Corpus, seed: int) -> None:
     eos, tokens = corpus.tokenizer.specials.eos, map(int, (corpus.val or corpus.train).tokens[1:])
     record = takewhile(eos.__ne__, dropwhile(eos.__eq__, tokens))
     prompt, verb = _argument(corpus.tokenizer.decode(list(islice(record, _PROMPT_TOKENS)))), "generate"
-    if model.parts.language_model is None:
+    if model.parts.masked:
+        verb, prompt = "fill", f"{prompt} [MASK]"
+    elif model.parts.language_model is None:
         words = map(model.tokenizer.piece, range(model.tokenizer.size // _SAMPLE_RANK, model.tokenizer.size))
         verb, prompt = "neighbors", next(filter(str.isalpha, words), "WORD")
     elif corpus.val:

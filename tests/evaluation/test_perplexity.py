@@ -18,7 +18,7 @@ def likelihood(logprobs, words=1, size=1):
 
 def test_a_uniform_model_has_its_vocabulary_size_as_perplexity():
     store = SimpleNamespace(tokens=np.array([EOS, 3, UNK, 4, EOS, 5, EOS], np.uint16), documents=2, words=4, bytes=9)
-    assert evaluate_store(constant([1 / 8] * 8), store, UNK) == pytest.approx(
+    assert evaluate_store(constant([1 / 8] * 8), store, Words("a")) == pytest.approx(
         {"loss": math.log(8), "perplexity": 8, "word_perplexity": 8, "bits_per_byte": 2, "oov_rate": 1 / 6}
     )
 
@@ -27,7 +27,7 @@ def test_every_token_but_the_start_is_scored_once_with_context_across_documents(
     ids, model = (EOS, 3, 4, EOS, 4, EOS), random_model(Words("a b").size)
     store = SimpleNamespace(tokens=np.array(ids), documents=2, words=3, bytes=6)
     total = sum(model.logprob(ids[:i], ids[i]) for i in range(1, len(ids)))
-    assert evaluate_store(model, store, None)["loss"] == pytest.approx(-total / 5)
+    assert evaluate_store(model, store, Words("a b"))["loss"] == pytest.approx(-total / 5)
 
 
 def test_sums_keep_their_precision_over_millions_of_tokens():

@@ -81,6 +81,6 @@ def test_a_file_scores_as_it_does_as_a_test_split(tmp_path, monkeypatch, kind, u
     data = DataSpec("files", str(train), "none", str(test), 0.0, 1, unit, None, 0, None, None, None, None)
     corpus = prepare(data, TokenizerSpec(kind, None, None, None))
     model = model_for(corpus.tokenizer)
-    expected = evaluate_store(model.language_model, corpus.test, corpus.tokenizer.specials.unk)
+    expected = evaluate_store(model.language_model, corpus.test, corpus.tokenizer)
     score = model.score_file(test, unit=unit)
     assert {name: getattr(score, name) for name in expected} == expected

@@ -132,4 +132,5 @@ def _outputs(network, stored, rows):
     segments = torch.tensor([int(place >= row.second) for row in rows for place in range(len(row.ids))])
     layout = Layout.of([len(row.ids) for row in rows], tokens.device, segments=segments)
     hidden = network.backbone(tokens, layout).hidden
+    hidden = network.transform(hidden) if stored.task == "mlm" else hidden
     return network.head(hidden) if stored.task else hidden

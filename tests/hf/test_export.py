@@ -90,7 +90,7 @@ def difference(stored, folder):
 @pytest.mark.parametrize("task", ["pretraining", "classify", "similarity", "tag", "qa"])
 @pytest.mark.parametrize("family", SHAPES)
 def test_a_hub_model_with_a_new_head_gives_our_logits_in_transformers(tmp_path, family, task):
-    save_model(tmp_path / "base", family, "clm" if family in CAUSAL else None)
+    save_model(tmp_path / "base", family, "clm" if family in CAUSAL else "mlm" if task == "pretraining" else None)
     stored = read_model(str(tmp_path / "base"), "model")
     if task != "pretraining":
         stored = replace(random_model(stored.architecture, stored.tokenizer, task), family=family)

@@ -39,7 +39,7 @@ def test_every_family_and_head_gives_the_logits_of_transformers(tmp_path, family
         task = "clm" if family in CAUSAL else "mlm"
     save_model(tmp_path, family, task)
     stored = read(tmp_path)
-    assert (stored.task, stored.family) == (None if task == "mlm" else task, family)
+    assert (stored.task, stored.family) == (task, family)
     assert task not in ("classify", "tag") or list(stored.head.labels) == LABELS[task]
     assert difference(tmp_path) < 1e-4
 
@@ -51,6 +51,8 @@ def test_every_family_and_head_gives_the_logits_of_transformers(tmp_path, family
         ("gpt2", "clm", {"n_inner": None, "layer_norm_epsilon": 0.1, "reorder_and_upcast_attn": True}),
         ("llama", "clm", {"attention_bias": True, "mlp_bias": True, "head_dim": 8, "rms_norm_eps": 0.1}),
         ("bert", "classify", {"hidden_act": "gelu_new", "layer_norm_eps": 0.1, "type_vocab_size": 3}),
+        ("bert", "mlm", {"tie_word_embeddings": False, "hidden_act": "relu"}),
+        ("distilbert", "mlm", {"tie_word_embeddings": False}),
         ("distilbert", "tag", {"sinusoidal_pos_embds": True, "activation": "relu"}),
     ],
 )
@@ -76,7 +78,7 @@ def test_multiple_labels_and_the_trained_pooler_are_kept(tmp_path):
     save_model(tmp_path / "labels", "bert", "classify", problem_type="multi_label_classification")
     assert read(tmp_path / "labels").head.multiple
     model = save_model(tmp_path / "bare", "bert", None)
-    assert torch.equal(read(tmp_path / "bare").weights["head.dense.weight"], model.pooler.dense.weight)
+    assert torch.equal(read(tmp_path / "bare").weights["pooler.weight"], model.pooler.dense.weight)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,8 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def backbones(trained_run, text_file, tmp_path_factory):
+def backbones(trained_run, small, tmp_path_factory):
+    elmo = lmlab.train([*small, "model=elmo", "budget.steps=20", f"run_dir={tmp_path_factory.mktemp('elmo')}"]).path
     folder = tmp_path_factory.mktemp("vectors") / "vectors.txt"
     draw = random.Random(0)
     lines = [" ".join([word, *(f"{draw.gauss(0, 3):.3f}" for _ in range(16))]) for word in FILLER + ANIMALS]
@@ -51,6 +52,7 @@ def backbones(trained_run, text_file, tmp_path_factory):
         "lstm": ["model=lstm", "model.width=32", "model.embedding=32", "tokenizer=word"],
         "word2vec": ["model=word2vec", "model.width=16", "head.reader=16", "optim.lr=0.01"],
         "trained gpt": ["model=pretrained", f"model.source={trained_run}"],
+        "elmo": ["model=pretrained", f"model.source={elmo}", "head.reader=16", "adapter=frozen"],
         "vectors": ["model=pretrained", f"model.source={folder}", "head.reader=16", "optim.lr=0.01"],
     }
 
@@ -65,7 +67,7 @@ def history(run):
 
 
 @pytest.mark.parametrize("task", FIGURE)
-@pytest.mark.parametrize("backbone", ["bert", "lstm", "word2vec", "trained gpt", "vectors"])
+@pytest.mark.parametrize("backbone", ["bert", "lstm", "word2vec", "trained gpt", "elmo", "vectors"])
 def test_every_head_learns_on_every_backbone_and_the_saved_model_is_the_validated_one(
     backbone, task, backbones, files, tmp_path
 ):
@@ -73,6 +75,15 @@ def test_every_head_learns_on_every_backbone_and_the_saved_model_is_the_validate
     assert run.metrics[f"test/{FIGURE[task]}"] > 0.85
     losses = [float(row["val/loss"]) for row in history(tmp_path)]
     assert any(run.metrics["val/loss"] == pytest.approx(loss, rel=1e-2, abs=1e-4) for loss in losses)
+
+
+def test_a_task_learns_and_reports_its_mix_of_a_frozen_elmo(backbones, files, tmp_path):
+    run = lmlab.train([*backbones["elmo"], *files["tag"], "budget.steps=30", f"run_dir={tmp_path}"])
+    before, after = weights(Path(backbones["elmo"][1].partition("=")[2])), weights(tmp_path)
+    assert all(weight.equal(after[name]) for name, weight in before.items() if name.startswith("backbone."))
+    shares = [run.metrics[f"mix/layer_{layer}"] for layer in range(3)]
+    assert shares == pytest.approx(after["head.mix.scores"].softmax(0).tolist()) and len(set(shares)) == 3
+    assert run.metrics["mix/gamma"] == after["head.mix.gamma"].item() != 1
 
 
 @pytest.mark.parametrize("adapter", ["none", "lora", "frozen"])
@@ -108,6 +119,7 @@ GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU
         ("trained gpt", "similarity", "lora"),
         ("vectors", "tag", "frozen"),
         ("lstm", "classify", "none"),
+        ("elmo", "tag", "none"),
     ],
 )
 def test_half_precision_follows_float32(backbone, task, adapter, fast, backbones, files, tmp_path):

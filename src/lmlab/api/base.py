@@ -31,9 +31,11 @@ class Loaded:
     def verbs(self) -> list[str]:
         parts = self.parts
         needs = {
-            "generate score next": parts.language_model,
+            "generate next": parts.language_model,
+            "score": parts.language_model or parts.masked,
+            "fill": parts.masked,
             "predict": parts.predictor,
-            "evaluate": parts.predictor or parts.language_model,
+            "evaluate": parts.predictor or parts.language_model or parts.masked,
             "embed similarity": parts.network or parts.vectors,
             "neighbors": parts.vectors,
         }

@@ -80,7 +80,7 @@ class ContextualVectors:
     def _pooled(self, sequences: list[list[int]], pool: Callable[[int, Floats], Floats]) -> list[Floats]:
         """`pool` takes a sequence's number and its states (T, D)."""
         assert self.parts.network is not None
-        device, results = self.parts.network.backbone.embedding.weight.device, {}
+        device, results = self.parts.network.backbone.device, {}
         for batch in like_lengths(list(map(len, sequences)), device, self.batch_size):
             lengths = [len(sequences[index]) for index in batch]
             tokens = torch.tensor([token for index in batch for token in sequences[index]], device=device)

@@ -1,13 +1,14 @@
-"""The verbs of a language model: generate, next and score."""
+"""The verbs of a language model: generate, next, fill and score."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from lmlab.api.base import DEFAULT_TOP, Loaded, listed, positive
 from lmlab.decoding.settings import Settings
@@ -16,9 +17,11 @@ from lmlab.interfaces import LanguageModel
 
 if TYPE_CHECKING:
     from lmlab.decoding.generator import Generator
-    from lmlab.evaluation.scoring import Score, Scorer, Scores
+    from lmlab.evaluation.scoring import PseudoScore, Score, Scorer, Scores
 
 Unit = Literal["line", "document"]
+
+_MASK = re.compile(r" ?(?:\[MASK\]|<mask>)", re.IGNORECASE)  # A space belongs to the piece after it.
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,15 @@ class Prediction:
     probability: float
 
 
+@dataclass(frozen=True)
+class Filling(Prediction):
+    mask: int  # which of the text's masks, from 0
+
+
 class LanguageVerbs(Loaded):
     @property
     def language_model(self) -> LanguageModel:
-        self.require("score")
+        self.require("generate")
         assert self.parts.language_model is not None
         return self.parts.language_model
 
@@ -72,14 +80,43 @@ class LanguageVerbs(Loaded):
         return results[0] if isinstance(contexts, str) else results
 
     @overload
-    def score(self, texts: str, *, unit: Unit | None = ..., **options: bool) -> Score: ...
+    def fill(self, texts: str, *, top: int = ...) -> list[Filling]: ...
     @overload
-    def score(self, texts: list[str], *, unit: Unit | None = ..., **options: bool) -> list[Score]: ...
-    def score(self, texts: str | list[str], *, unit: Unit | None = None, **options: bool) -> Score | list[Score]:
+    def fill(self, texts: list[str], *, top: int = ...) -> list[list[Filling]]: ...
+    def fill(self, texts: str | list[str], *, top: int = DEFAULT_TOP) -> list[Filling] | list[list[Filling]]:
+        """The likeliest tokens for each [MASK] or <mask> in each text: mask by mask, and for each the best first."""
+        self.require("fill")
+        model, tokenizer = self.parts.masked, self.tokenizer
+        assert model is not None
+        sequences = []
+        for text in listed(texts):
+            if len(parts := _MASK.split(text)) == 1:
+                raise LmlabError(f'"{text[:60]}" has nothing to fill. Write [MASK] in place of a token')
+            sequences.append(
+                [token for ids in tokenizer.encode_batch(parts) for token in (*ids, model.masker.mask)][:-1]
+            )
+        results = [
+            [
+                Filling(piece.lstrip(" ") or piece, probability, mask)
+                for mask, best in enumerate(masks)
+                for token, probability in best
+                for piece in [tokenizer.piece(token)]
+            ]
+            for masks in model.best(sequences, positive("top", top))
+        ]
+        return results[0] if isinstance(texts, str) else results
+
+    @overload
+    def score(self, texts: str, *, unit: Unit | None = ..., **options: bool) -> Score | PseudoScore: ...
+    @overload
+    def score(self, texts: list[str], *, unit: Unit | None = ..., **options: bool) -> list[Score | PseudoScore]: ...
+    def score(
+        self, texts: str | list[str], *, unit: Unit | None = None, **options: bool
+    ) -> Score | PseudoScore | list[Score | PseudoScore]:
         """Score each text on its own. `unit` is what an end token closes; by default as in training.
 
         The options are bos=False and eos=False, to leave out the start and end tokens, and tokens=True, to list each
-        token's log-probability.
+        token's log-probability. A masked model gives pseudo-likelihoods, by default of each line apart.
         """
         results = list(self.score_columns(listed(texts), unit=unit, **options))
         return results[0] if isinstance(texts, str) else results
@@ -101,23 +138,35 @@ class LanguageVerbs(Loaded):
         encoding: str | None = None,
         format: str | None = None,
         **options: bool,
-    ) -> Score:
+    ) -> Score | PseudoScore:
         """Score a file as a run scores its test split: all records in one sequence. Takes the options of `score`."""
-        from lmlab.data import read_texts
-
         scorer = self._scorer(unit, options)
-        records = read_texts(Path(path), unit=scorer.unit, text=column, encoding=encoding, format=format, in_runs=True)
-        [score] = scorer.score(records, [0])
-        if not score.bytes:
-            raise LmlabError(f"{path} holds no text to score. Check that it is the right file")
+        [score] = scorer.score(_records(path, scorer.unit, column, encoding, format), [0])
+        _check_filled(path, getattr(score, "bytes", score.tokens))
         return score
+
+    def _measure_file(
+        self, path: Path, column: str | None, encoding: str | None, format: str | None
+    ) -> dict[str, float]:
+        """What a run reports for a split."""
+        if (model := self.parts.masked) is None:
+            return cast("Score", self.score_file(path, column=column, encoding=encoding, format=format)).metrics()
+        scorer = self._scorer(cast(Unit, self.unit), {})
+        encoded = scorer.encode(_records(path, scorer.unit, column, encoding, format))
+        _check_filled(path, encoded.tokens.sum())
+        return model.evaluate(encoded.ids[1:])
 
     def _scorer(self, unit: Unit | None, options: dict[str, bool]) -> Scorer:
         from lmlab.evaluation.scoring import Scorer
 
         if unit not in (None, "line", "document"):
             raise LmlabError(f'unit: "{unit}" is not known. Choose from line, document')
-        return Scorer(self.language_model, self.tokenizer, unit or self.unit, **options)
+        self.require("score")
+        if self.parts.masked is None:
+            return Scorer(self.language_model, self.tokenizer, unit or self.unit, **options)
+        if not options.get("bos", True):
+            raise LmlabError("A masked model reads every text between its start and end tokens. Leave out --no-bos")
+        return Scorer(self.parts.masked, self.tokenizer, unit or "line", **options | {"eos": False, "pseudo": True})
 
     def _generator(self, verb: str) -> Generator:
         self.require(verb)
@@ -128,6 +177,19 @@ class LanguageVerbs(Loaded):
         from lmlab.decoding.generator import Generator
 
         return Generator(self.language_model, self.tokenizer, self.batch_size)
+
+
+def _records(
+    path: str | Path, unit: str, column: str | None, encoding: str | None, format: str | None
+) -> Iterable[str]:
+    from lmlab.data import read_texts
+
+    return read_texts(Path(path), unit=unit, text=column, encoding=encoding, format=format, in_runs=True)
+
+
+def _check_filled(path: str | Path, size: int) -> None:
+    if not size:
+        raise LmlabError(f"{path} holds no text to score. Check that it is the right file")
 
 
 def split_lines(text: str) -> list[str]:

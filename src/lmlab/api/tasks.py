@@ -80,7 +80,7 @@ class TaskVerbs(LanguageVerbs):
         encoding: str | None = None,
         format: str | None = None,
     ) -> Report:
-        """The figures of the model's task on a labelled file, or a language model's perplexities on a text."""
+        """The figures of the model's task on a labelled file, or a pre-trained model's on a text."""
         from lmlab.data.examples import read_examples
         from lmlab.evaluation.tasks import UNSEEN, Report, evaluate
 
@@ -90,7 +90,7 @@ class TaskVerbs(LanguageVerbs):
         if self.parts.predictor is None:
             if (pair_column, label_column, label_separator) != (None, None, None):
                 raise LmlabError("A language model is evaluated on text alone. Leave out the pair and the labels")
-            return Report(self.score_file(path, column=None if column is None else str(column), **reading).metrics())
+            return Report(self._measure_file(path, None if column is None else str(column), encoding, format))
         spec = self.predictor.spec
         reading |= {"text": column, "text_pair": pair_column, "label": label_column, "numbered": spec.numbered}
         reading["label_separator"] = spec.separator if label_separator is None else label_separator

@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
     from lmlab.bundles.stored import Stored
     from lmlab.models.word2vec.vectors import WordVectors
-    from lmlab.objectives.causal import CausalModel
+    from lmlab.objectives.cloze import MaskedLanguageModel
+    from lmlab.objectives.network import Network
     from lmlab.objectives.outcomes import Predictor
-    from lmlab.objectives.task_model import BareModel
 
 _ARPA = re.compile(rb"\\data\\\s")
+_SPELT = 2048  # words at a time
 _HEAD = 1 << 16  # bytes in which an ARPA file's comments must end
 
 
@@ -38,7 +39,8 @@ class Parts:
     estimate: Estimate | None = None
     unit: str | None = None  # what an end token closed in training
     predictor: Predictor | None = None
-    network: CausalModel | BareModel | None = None  # on its device
+    masked: MaskedLanguageModel | None = None
+    network: Network | None = None  # on its device
     dtype: torch.dtype | None = None  # for the network's autocast
     stored: Callable[[], Stored] | None = None  # reads the network anew, as it was saved
 
@@ -104,7 +106,9 @@ def _open_network(
     from lmlab.bundles.neural import assemble
     from lmlab.nn.precision import for_use
     from lmlab.objectives.causal import CausalModel
+    from lmlab.objectives.cloze import MaskedLanguageModel
     from lmlab.objectives.language_model import NeuralLanguageModel
+    from lmlab.objectives.masked import MaskedModel
     from lmlab.objectives.predictor import NeuralPredictor
     from lmlab.objectives.task_model import TaskModel
 
@@ -112,14 +116,21 @@ def _open_network(
     dtype = for_use(network, device, precision)
 
     def vectors() -> WordVectors:
+        import torch
+
+        from lmlab.hardware import autocast
         from lmlab.models.word2vec.vectors import WordVectors
 
-        return WordVectors(network.backbone.embedding.weight[: tokenizer.size].numpy(force=True), tokenizer)
+        backbone, ids = network.backbone, torch.arange(tokenizer.size, device=network.backbone.device)
+        with torch.inference_mode(), autocast(backbone.device, dtype):
+            table = torch.cat([backbone.embedding(part) for part in ids.split(_SPELT)])
+        return WordVectors(table.numpy(force=True), getattr(tokenizer, "listed", tokenizer))
 
     return Parts(
         tokenizer,
         language_model=NeuralLanguageModel(network, dtype, batch_size) if isinstance(network, CausalModel) else None,
         predictor=NeuralPredictor(network, tokenizer, dtype, batch_size) if isinstance(network, TaskModel) else None,
+        masked=MaskedLanguageModel(network, tokenizer, dtype, batch_size) if isinstance(network, MaskedModel) else None,
         vectors=vectors,
         unit=stored.unit,
         network=network,

@@ -4,23 +4,35 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lmlab.bundles.manifest import damaged, find_bundle, new_bundle
-from lmlab.bundles.stored import TABLE, Stored
+from lmlab.bundles.stored import PAIR_WEIGHTS, TABLE, Stored
 from lmlab.errors import LmlabError
 from lmlab.files import TOKENIZER_FOLDER
+from lmlab.interfaces import Tokenizer
 from lmlab.models.networks import parse_architecture
 from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.head import HeadSpec
-from lmlab.objectives.task_model import BareModel, TaskModel
+from lmlab.objectives.masked import MaskedModel
+from lmlab.objectives.network import Network
+from lmlab.objectives.task_model import TaskModel
+from lmlab.objectives.two_way import TwoWayModel
 from lmlab.specs import parse
 from lmlab.text import load_tokenizer
+from lmlab.text.spelling import opened
 
 _WEIGHTS = "weights.safetensors"
+_NETWORKS: dict[str | None, type[Network]] = {
+    "clm": CausalModel,
+    "mlm": MaskedModel,
+    "bilm": TwoWayModel,
+    None: Network,
+}
 
 
 class NoRandomWeights(TorchFunctionMode):
@@ -43,38 +55,46 @@ def write_bundle(folder: Path, stored: Stored) -> None:
 
 def read_bundle(source: Path) -> Stored:
     folder, manifest = find_bundle(source)
-    tokenizer = load_tokenizer(folder / TOKENIZER_FOLDER)
+    tokenizer: Tokenizer = load_tokenizer(folder / TOKENIZER_FOLDER)
     try:
         architecture = parse_architecture(manifest.architecture)
         head = None if manifest.head is None else parse(HeadSpec, manifest.head, "head")
-        if manifest.task != (head.task if head else "clm"):
+        if manifest.task not in ([head.task] if head else _NETWORKS):
             raise LmlabError(f"its head is not that of task={manifest.task}")
         weights = load_file(folder / _WEIGHTS)
     except (LmlabError, OSError, SafetensorError) as error:
         raise damaged(folder, error) from None
     rows = len(weights.get(TABLE, ()))
-    if rows < tokenizer.size or (rows > tokenizer.size and tokenizer.kind != "pretrained"):
+    if architecture.spells:
+        tokenizer = opened(tokenizer)
+    elif rows < tokenizer.size or (rows > tokenizer.size and tokenizer.kind != "pretrained"):
         raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({TABLE}). Copy it again")
     return Stored(
         architecture, tokenizer, weights, manifest.task, head, manifest.unit, manifest.family, manifest.parent
     )
 
 
-def assemble(stored: Stored, source: object = "the model") -> CausalModel | BareModel:
+def assemble(stored: Stored, source: object = "the model") -> Network:
     """The network, in float32 on the CPU. It shares the memory of weights that are so already."""
     with NoRandomWeights():
         if stored.head:
-            network: CausalModel | BareModel = TaskModel(stored.architecture, stored.vocabulary, stored.head)
+            network: Network = TaskModel(stored.architecture, stored.vocabulary, stored.head)
         else:
-            network = (CausalModel if stored.task else BareModel)(stored.architecture, stored.vocabulary)
-    load_weights(network, stored.weights if stored.task else stored.part("backbone."), source)
+            network = _NETWORKS[stored.task](stored.architecture, stored.vocabulary)
+    load_weights(network, stored.without(PAIR_WEIGHTS).weights, source)
+    network.backbone.bind(stored.tokenizer)
     return network.eval()
 
 
-def load_weights(module: nn.Module, weights: Mapping[str, Tensor], source: object, prefix: str = "") -> None:
-    """A missing or leftover weight is an error."""
+def load_weights(
+    module: nn.Module, weights: Mapping[str, Tensor], source: object, prefix: str = "", copy: bool = False
+) -> None:
+    """A missing or leftover weight is an error.
+
+    Training needs a `copy`: a file's weights are mapped into memory, and would fault in page by page when written.
+    """
     expected = dict(module.named_parameters(prefix))
     for name in sorted(expected.keys() | weights.keys()):
         if name not in expected or name not in weights or expected[name].shape != weights[name].shape:
             raise LmlabError(f"The weights in {source} do not fit its model and tokenizer ({name}). Copy it again")
-        expected[name].data = weights[name].float()
+        expected[name].data = weights[name].to(torch.float32, copy=copy)

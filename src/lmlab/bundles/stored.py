@@ -1,6 +1,7 @@
 """A network as plain data: what a bundle and a Hugging Face folder are both read into, and written from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from torch import Tensor
 
@@ -9,16 +10,17 @@ from lmlab.models.backbone import Architecture
 from lmlab.objectives.head import HeadSpec
 
 TABLE = "backbone.embedding.weight"
+PAIR_WEIGHTS = ("pooler.", "follows.")  # BERT's head for next-sentence prediction, which only training reads
 
 
 @dataclass(frozen=True)
 class Stored:
     architecture: Architecture
     tokenizer: Tokenizer
-    # By their names in the network: backbone.*, and head.*. A tied table stands once, as backbone.embedding.weight.
-    # The table may have more rows than the tokenizer has entries. A bare encoder may bring a trained head.dense.*.
+    # By their names in the network: backbone.*, head.*, and a masked model's transform.*. A tied table stands once, as
+    # TABLE, and may have more rows than the tokenizer has entries. A bare or masked model may bring PAIR_WEIGHTS.
     weights: dict[str, Tensor]
-    task: str | None  # clm, the head's task, or None for a bare encoder
+    task: str | None  # clm, mlm, bilm, the head's task, or None for a bare encoder
     head: HeadSpec | None = None
     unit: str = "document"  # what an end token closed in training
     family: str | None = None  # Hugging Face's model_type, if it descends from such a model
@@ -26,7 +28,10 @@ class Stored:
 
     @property
     def vocabulary(self) -> int:
-        return len(self.weights[TABLE])
+        return len(self.weights[TABLE]) if TABLE in self.weights else self.tokenizer.size
 
-    def part(self, prefix: str) -> dict[str, Tensor]:
+    def part(self, prefix: str | tuple[str, ...]) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.weights.items() if name.startswith(prefix)}
+
+    def without(self, prefix: str | tuple[str, ...]) -> Self:
+        return replace(self, weights={name: w for name, w in self.weights.items() if not name.startswith(prefix)})

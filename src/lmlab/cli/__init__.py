@@ -17,6 +17,7 @@ COMMANDS = [
     using.generate,
     using.score,
     using.next_tokens,
+    using.fill,
     tasks.predict,
     tasks.evaluate,
     vectors.neighbors,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from click import Choice, option
 
 from lmlab.api.base import DEFAULT_TOP
-from lmlab.api.language import Unit
+from lmlab.api.language import Prediction, Unit
 from lmlab.cli.calls import Call, model_command
 from lmlab.cli.streams import DIGITS, cell, from_argument
 from lmlab.decoding.settings import Settings
@@ -18,7 +18,7 @@ from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json, to_json_lines
 
 if TYPE_CHECKING:
-    from lmlab.evaluation.scoring import Score, Scores, TokenScore
+    from lmlab.evaluation.scoring import PseudoScore, Score, Scores, TokenScore
 
 MEASURES = (
     "logprob",
@@ -30,6 +30,7 @@ MEASURES = (
     "oov_rate",
     "zero_probability_rate",
 )
+PSEUDO_MEASURES = ("pseudo_logprob", "tokens", "pseudo_perplexity", "oov_rate")
 
 
 @model_command("generate", "PROMPT")
@@ -59,9 +60,22 @@ def generate(call: Call, stop: Sequence[str], **options: Any) -> None:
 def next_tokens(call: Call, top: int) -> None:
     """List the likeliest next tokens, with their probabilities."""
     contexts = call.given.prompts()
-    for text, predictions in zip(contexts, call.load().next(contexts, top=top), strict=True):
+    _print_tokens(call, "context", contexts, call.load().next(contexts, top=top))
+
+
+@model_command("fill", "TEXT")
+@option("--top", default=DEFAULT_TOP, metavar="K", help="How many tokens to list for each mask.")
+def fill(call: Call, top: int) -> None:
+    """List the likeliest tokens for each [MASK], with their probabilities."""
+    call.given.require()
+    texts = [text for text in call.given.prompts() if text.strip() or call.given.argument is not None]
+    _print_tokens(call, "text", texts, call.load().fill(texts, top=top))
+
+
+def _print_tokens(call: Call, name: str, texts: list[str], results: Sequence[Sequence[Prediction]]) -> None:
+    for text, predictions in zip(texts, results, strict=True):
         for prediction in predictions:
-            row = ({"context": text} if call.given.argument is None else {}) | asdict(prediction)
+            row = ({name: text} if call.given.argument is None else {}) | asdict(prediction)
             print(to_json(row) if call.as_json else "\t".join(map(cell, row.values())), file=call.out)
 
 
@@ -73,7 +87,7 @@ def next_tokens(call: Call, top: int) -> None:
 @option("--no-eos", is_flag=True, help="Do not score end tokens.")
 @option("--unit", type=Choice(get_args(Unit)), help="What an end token closes. By default as in training.")
 def score(call: Call, lines: bool, ids: bool, tokens: bool, no_bos: bool, no_eos: bool, unit: Unit | None) -> None:
-    """Give the log-probability and perplexity of a text."""
+    """Give the log-probability and perplexity of a text; for a masked model, the pseudo-perplexity."""
     given = call.given
     options: dict[str, Any] = {"bos": not no_bos, "eos": not no_eos, "tokens": tokens}
     given.require()
@@ -102,21 +116,25 @@ def _take_ids(lines: list[str]) -> tuple[list[str], list[str]]:
     return names, texts
 
 
-def _json_total(score: Score) -> str:
-    row = {name: getattr(score, name) for name in MEASURES}
+def _measures(score: object) -> tuple[str, ...]:
+    return PSEUDO_MEASURES if hasattr(score, "pseudo_logprob") else MEASURES
+
+
+def _json_total(score: Score | PseudoScore) -> str:
+    row = {name: getattr(score, name) for name in _measures(score)}
     if score.token_scores is not None:
         row["token_scores"] = list(map(vars, score.token_scores))
     return to_json(row)
 
 
-def _plain_total(score: Score) -> str:
-    measures = "\n".join(f"{name:<22}{cell(getattr(score, name))}" for name in MEASURES)
+def _plain_total(score: Score | PseudoScore) -> str:
+    measures = "\n".join(f"{name:<22}{cell(getattr(score, name))}" for name in _measures(score))
     return _token_lines(score.token_scores or ()) + measures
 
 
 def _json_lines(scores: Scores, names: list[str] | None) -> str:
     columns: dict[str, list[Any]] = {} if names is None else {"id": names}
-    columns |= {name: getattr(scores.totals, name).tolist() for name in MEASURES}
+    columns |= {name: getattr(scores.totals, name).tolist() for name in _measures(scores.totals)}
     if scores.token_scores is not None:
         columns["token_scores"] = [list(map(vars, tokens)) for tokens in scores.token_scores]
     return to_json_lines(columns)
@@ -124,8 +142,8 @@ def _json_lines(scores: Scores, names: list[str] | None) -> str:
 
 def _plain_lines(scores: Scores, names: list[str] | None) -> str:
     """For each text a line for each token, if they are listed, and then its id and measures as one line of columns."""
-    layout = "\t".join("%d" if name == "tokens" else DIGITS for name in MEASURES) + "\n"
-    columns = [getattr(scores.totals, name).tolist() for name in MEASURES]
+    layout = "\t".join("%d" if name == "tokens" else DIGITS for name in _measures(scores.totals)) + "\n"
+    columns = [getattr(scores.totals, name).tolist() for name in _measures(scores.totals)]
     if names is not None:
         layout, columns = "%s\t" + layout, [names, *columns]
     if scores.token_scores is not None:

@@ -6,9 +6,10 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 from msgspec import structs
 
@@ -27,13 +28,15 @@ from lmlab.text import TokenizerSpec, find_tokenizer, load_tokenizer
 from lmlab.text.base import ChunkedTokenizer
 from lmlab.text.chunks import at_space
 from lmlab.text.loading import WORD_TOKENIZERS
+from lmlab.text.spelling import SpellingTokenizer
 from lmlab.text.subword import SubwordTokenizer
-from lmlab.text.vocabulary import CharTokenizer
+from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
 
 log = logging.getLogger("lmlab")
 
 _VERSION = 5  # Raise it with any change that turns the same files and settings into other tokens.
 _PROGRESS_SECONDS = 10
+_EVERY_WORD = "words"  # the folder of the list that has no cap
 
 
 @dataclass(frozen=True)
@@ -47,22 +50,29 @@ class Corpus:
     unit: str  # what one end token closes: "line" or "document"
 
 
-def prepare(data: DataSpec, tokenizer: TokenizerSpec) -> Corpus:
-    """The corpus that these settings describe, from the cache if the same content was prepared the same way before."""
+def prepare(data: DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spelling: bool = False) -> Corpus:
+    """The corpus that these settings describe, from the cache if the same content was prepared the same way before.
+
+    With `spelling`, the words that a word list lacks keep ids of their own, past the list's end.
+    """
     sources = find_sources(data)
     fixed = _fixed_tokenizer(tokenizer)
     content = _identities(sources)
     # Where the files lie is no part of the key.
     settings = structs.asdict(data) | dict.fromkeys(["train", "val", "test", "dump", "revision"]) | {"cut": data.to_cut}
-    key = json.dumps([_VERSION, content, settings, _digest(fixed) if fixed else [tokenizer.kind, tokenizer.size]])
+    vocabulary = _digest(fixed) if fixed else [tokenizer.kind, tokenizer.size]
+    key = json.dumps([_VERSION, content, settings, vocabulary, spelling])
 
     def build(folder: Path) -> dict[str, Any]:
         with TemporaryDirectory(dir=folder) as scratch:
             splits, notes = _read_splits(data, sources, Path(scratch))
             if _identities(sources) != content:
                 raise LmlabError(f"{sources['train'].name} changed while it was read. Try again when it is complete")
-            chosen = fixed or _learn_from_split(tokenizer, splits["train"], data)
+            chosen = fixed or _learn_from_splits(cast(TokenizerSpec, tokenizer), [splits["train"]], data)
             chosen.save(folder / "tokenizer")
+            if spelling and isinstance(chosen, WordTokenizer):
+                chosen = _with_every_word(chosen, list(splits.values()), data)
+                chosen.save(folder / _EVERY_WORD)
             unit = data.unit or chosen.unit
             stores = {
                 name: write_store(folder / f"{name}.bin", _progress(split.read(), f"Tokenizing {name}"), chosen, unit)
@@ -77,10 +87,14 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec) -> Corpus:
         for line in describe_notes(sources[name].name, Notes(notes)):
             log.info(line)
     stores = {name: TokenStore(**store | {"path": folder / store["path"]}) for name, store in facts["stores"].items()}
+    chosen = fixed or load_tokenizer(folder / "tokenizer")
+    if spelling and isinstance(chosen, WordTokenizer):
+        every = cast(WordTokenizer, load_tokenizer(folder / _EVERY_WORD))
+        chosen = SpellingTokenizer(chosen, every.words()[len(chosen.words()) :])
     return Corpus(
         name=sources["train"].name + ("" if data.limit is None else f" (data.limit={data.limit})"),
         fingerprint=facts["fingerprint"],
-        tokenizer=fixed or load_tokenizer(folder / "tokenizer"),
+        tokenizer=chosen,
         train=stores["train"],
         val=stores.get("val"),
         test=stores.get("test"),
@@ -117,8 +131,10 @@ def _read_splits(
     return splits, notes
 
 
-def _fixed_tokenizer(spec: TokenizerSpec) -> ChunkedTokenizer | None:
+def _fixed_tokenizer(spec: TokenizerSpec | ChunkedTokenizer) -> ChunkedTokenizer | None:
     """The tokenizer, if it does not depend on the corpus."""
+    if isinstance(spec, ChunkedTokenizer):
+        return spec.listed if isinstance(spec, SpellingTokenizer) else spec
     if spec.source is not None:
         return find_tokenizer(str(spec.source))
     if spec.vocab is None:
@@ -132,9 +148,15 @@ def _fixed_tokenizer(spec: TokenizerSpec) -> ChunkedTokenizer | None:
     return WORD_TOKENIZERS[spec.kind].from_list(fields[0] for fields in lines if fields)
 
 
-def _learn_from_split(spec: TokenizerSpec, train: Split, data: DataSpec) -> ChunkedTokenizer:
-    fragments = in_units(_progress(train.read(), "Learning the vocabulary"), data.unit or "document")
-    return _train_tokenizer(spec, fragments, train.bytes(), data.seed)
+def _learn_from_splits(spec: TokenizerSpec, splits: list[Split], data: DataSpec) -> ChunkedTokenizer:
+    texts = _progress(chain.from_iterable(split.read() for split in splits), "Learning the vocabulary")
+    size = sum(split.bytes() for split in splits)
+    return _train_tokenizer(spec, in_units(texts, data.unit or "document"), size, data.seed)
+
+
+def _with_every_word(listed: WordTokenizer, splits: list[Split], data: DataSpec) -> WordTokenizer:
+    every = _learn_from_splits(TokenizerSpec(cast(Any, listed.kind), None, None, None), splits, data)
+    return type(listed)(list(dict.fromkeys([*listed.words(), *cast(WordTokenizer, every).words()])))
 
 
 def _train_tokenizer(spec: TokenizerSpec, fragments: Iterable[Fragment], size: int, seed: int) -> ChunkedTokenizer:

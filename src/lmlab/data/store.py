@@ -33,10 +33,12 @@ class TokenStore:
         return np.memmap(self.path, self.dtype, mode="r")
 
     def counts(self, vocabulary: int) -> NDArray[np.int64]:
-        """How often each id is a target."""
+        """How often each id is a target. Those past the vocabulary count as the unknown word."""
         counts = np.zeros(vocabulary, np.int64)
         for start in range(1, len(self.tokens), _COUNTED):
-            counts += np.bincount(self.tokens[start : start + _COUNTED], minlength=vocabulary)
+            found = np.bincount(self.tokens[start : start + _COUNTED], minlength=vocabulary)
+            counts += found[:vocabulary]
+            counts[0] += found[vocabulary:].sum()
         return counts
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lmlab.data.store import TokenStore
 
@@ -39,8 +39,11 @@ class Windows:
         return self.batch_size * self.length
 
     def batch(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        return self.read(self._starts(step))
+
+    def read(self, starts: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Inputs and targets, both (B, T). This is the one place where training labels are shifted."""
-        places = (np.array(self._starts(step))[:, None] + np.arange(self.length)) % self.epoch_tokens
+        places = (np.array(starts)[:, None] + np.arange(self.length)) % self.epoch_tokens
         tokens = np.asarray(self.store.tokens)
         return tokens[places].astype(np.int64), tokens[places + 1].astype(np.int64)
 

@@ -69,7 +69,8 @@ class Rules:
         if penalty != 1:
             seen = np.zeros(like.shape, bool)
             for row, prompt in zip(seen, prompts, strict=True):
-                row[list(prompt.ids[1:])] = True  # not the start token, which is also the end token
+                # Not the start token, which is also the end token, nor a word that was read by its spelling.
+                row[[token for token in prompt.ids[1:] if token < len(row)]] = True
             self.seen = torch.from_numpy(seen).to(like.device)
 
     def __call__(self, logits: Tensor) -> Tensor:  # (B, V) -> (B, V)

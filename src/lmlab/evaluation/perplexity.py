@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.interfaces import LanguageModel
+from lmlab.interfaces import LanguageModel, Tokenizer
 from lmlab.text.measures import Sizes
+from lmlab.text.spelling import as_listed
 
 if TYPE_CHECKING:
     from lmlab.data import TokenStore
@@ -100,11 +101,11 @@ class Likelihood:
         return {name: getattr(self, name) for name in names}
 
 
-def evaluate_store(model: LanguageModel, store: TokenStore, unk: int | None) -> dict[str, float]:
+def evaluate_store(model: LanguageModel, store: TokenStore, tokenizer: Tokenizer) -> dict[str, float]:
     """The metrics of a split, read as one sequence: context runs across end tokens, as it does in training."""
     [logprobs] = model.score([store.tokens])
-    total = Likelihood.of(store.tokens[1:], logprobs, words=store.words + store.documents, bytes=store.bytes, unk=unk)
-    return total.metrics()
+    targets, words = as_listed(store.tokens[1:], tokenizer), store.words + store.documents
+    return Likelihood.of(targets, logprobs, words=words, bytes=store.bytes, unk=tokenizer.specials.unk).metrics()
 
 
 def sums(values: NDArray[Any], lengths: Sizes) -> NDArray[Any]:

@@ -3,9 +3,12 @@
 Texts are handled as columns of numbers, since an n-gram model scores a short one faster than Python makes an object.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +19,10 @@ from lmlab.text.base import ChunkedTokenizer, Encoded
 from lmlab.text.chunks import in_batches
 from lmlab.text.measures import Sizes, scan
 from lmlab.text.parallel import in_parallel
+from lmlab.text.spelling import as_listed
+
+if TYPE_CHECKING:
+    from lmlab.objectives.cloze import MaskedLanguageModel
 
 
 @dataclass(frozen=True)
@@ -30,27 +37,40 @@ class Score(Likelihood):
 
 
 @dataclass(frozen=True)
+class PseudoScore:
+    """A masked model's sums, or arrays of them. Each token was given both its sides, so they are no probabilities."""
+
+    pseudo_logprob: float
+    tokens: int
+    pseudo_perplexity: float
+    oov_rate: float
+    token_scores: tuple[TokenScore, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Scores:
     """Of many texts."""
 
-    totals: Likelihood  # of arrays, with an element for each text
+    totals: Likelihood | PseudoScore  # of arrays, with an element for each text
     token_scores: list[tuple[TokenScore, ...]] | None
 
-    def __iter__(self) -> Iterator[Score]:
-        columns = [getattr(self.totals, field.name).tolist() for field in fields(Likelihood)]
-        return map(Score, *columns, *([self.token_scores] if self.token_scores else []))
+    def __iter__(self) -> Iterator[Score | PseudoScore]:
+        kind = PseudoScore if isinstance(self.totals, PseudoScore) else Score
+        columns = [getattr(self.totals, field.name).tolist() for field in fields(kind)[:-1]]
+        return map(kind, *columns, *([self.token_scores] if self.token_scores else []))
 
 
 @dataclass(frozen=True)
 class Scorer:
     """Without `bos` the first token is context only. Without `eos` end tokens still part records, but don't count."""
 
-    model: LanguageModel
+    model: LanguageModel | MaskedLanguageModel
     tokenizer: Tokenizer
     unit: str
     bos: bool = True
     eos: bool = True
     tokens: bool = False
+    pseudo: bool = False
 
     def score(self, records: Iterable[str], firsts: Sequence[int]) -> Scores:
         """One independent score for each text. `firsts` holds the index of each one's first record.
@@ -59,7 +79,7 @@ class Scorer:
         """
         specials = self.tokenizer.specials
         records = records if self.bos else self._apart(records)
-        ids, lengths, sizes, words = self._encode(records)
+        ids, lengths, sizes, words = self.encode(records)
         if self.eos:
             # A line's newline is predicted by its end token, so it counts only when that does.
             sizes, words = sizes + (self.unit == "line"), words + 1
@@ -81,10 +101,13 @@ class Scorer:
         if not self.eos:
             text = targets != specials.eos
             targets, logprobs, lengths = targets[text], logprobs[text], sums(text, lengths)
-        totals = Likelihood.of_each(targets, logprobs, lengths, words=words, bytes=sizes, unk=specials.unk)
+        listed = as_listed(targets, self.tokenizer)
+        totals: Any = Likelihood.of_each(listed, logprobs, lengths, words=words, bytes=sizes, unk=specials.unk)
+        if self.pseudo:
+            totals = PseudoScore(totals.logprob, totals.tokens, totals.perplexity, totals.oov_rate)
         return Scores(totals, self._token_scores(targets, logprobs, lengths) if self.tokens else None)
 
-    def _encode(self, records: Iterable[str]) -> Encoded:
+    def encode(self, records: Iterable[str]) -> Encoded:
         """The ids are the start token, then each record and an end token. The sizes are those of the records alone."""
         tokenizer = self.tokenizer
 

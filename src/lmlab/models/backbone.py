@@ -5,18 +5,21 @@ Shapes: N tokens, D features, B sequences, H heads, T query positions, S key pos
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from lmlab.hardware import Kernel
-from lmlab.interfaces import State
+from lmlab.interfaces import State, Tokenizer
 from lmlab.nn.layout import Layout
 from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Registry, Spec
 
 _HEAD_GAIN = 8.3  # over the width: the first logits are as sharp at any size
+
+# In which a network sees a token's context. "two_way" is left to right and right to left, each on its own.
+Direction = Literal["none", "causal", "two_way", "bidirectional", "encoder_decoder"]
 
 
 class Memory(State, Protocol):
@@ -35,11 +38,23 @@ class Output:
 
 
 class Backbone(nn.Module, ABC):
-    direction: Literal["none", "causal", "bidirectional", "encoder_decoder"]  # in which it sees a token's context
-    embedding: nn.Embedding
+    direction: Direction
+    embedding: Any  # a module from ids to vectors: a table, unless the architecture `spells`
     width: int  # of the hidden states that it gives
     kernels: tuple[Kernel, ...] = ()  # of attention, that it can run on
     carried: int | None = None  # the size of a sequence's state, if that is fixed, so that its context has no limit
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def matrices(self) -> list[nn.Parameter]:
+        """The weights that multiply, as against those that are looked up."""
+        tables = {module.weight for module in self.modules() if isinstance(module, nn.Embedding)}
+        return [weight for weight in self.parameters() if weight.ndim == 2 and weight not in tables]
+
+    def bind(self, tokenizer: Tokenizer) -> None:
+        """Learn what the ids stand for. Only a network that reads spellings needs to."""
 
     @abstractmethod
     def forward(self, tokens: Tensor, layout: Layout, state: Any = None, *, trace: bool = False) -> Output:
@@ -69,6 +84,8 @@ class Backbone(nn.Module, ABC):
 class Architecture(Spec, frozen=True):
     """All that is needed to build a backbone again. Bundles store it, so a field's meaning never changes."""
 
+    spells: ClassVar[bool] = False  # whether it reads a word by its characters, and so knows none as unknown
+
     kind: str
     width: Count
     context: Count
@@ -82,7 +99,7 @@ class Architecture(Spec, frozen=True):
         """The most tokens that it can read at once."""
         return self.context
 
-    def head(self, backbone: Backbone) -> VocabularyHead:
+    def head(self, backbone: Backbone, vocabulary: int) -> VocabularyHead:
         return VocabularyHead(self.head_weight(backbone))
 
     def head_weight(self, backbone: Backbone) -> nn.Parameter:

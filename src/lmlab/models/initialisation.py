@@ -3,8 +3,9 @@
 "gpt2" is the published scheme. "scaled" starts each block as the identity. "induction" adds to that a working
 induction circuit (Olsson et al., 2022): two heads that together continue "... A B ... A" with B. Copying names and
 rare words from the context is worth much, but a small network would need many times its budget to discover the
-circuit, since neither head is of use for copying without the other. These are only starting values, which training
-is free to change: the architecture stays a stock one.
+circuit, since neither head is of use for copying without the other. "neighbours" does the like for BERT, which with
+random positions spends its first millions of tokens as a bag of words: each head starts by looking at a token nearby.
+These are only starting values, which training is free to change: the architecture stays a stock one.
 """
 
 import math
@@ -15,23 +16,28 @@ import torch
 from torch import Tensor, nn
 
 from lmlab.nn.block import Block
-from lmlab.nn.positions import Geometry, frequencies
+from lmlab.nn.positions import Geometry, Learned, Positions, Rotary, frequencies
 
-Scheme = Literal["gpt2", "scaled", "induction"]
+Scheme = Literal["gpt2", "scaled", "induction", "neighbours"]
 
 _GPT2_STD = 0.02
 _EMBEDDING_STD = 0.5
 _INPUT_GAIN = 0.32  # of the projections that read the residual stream
+# For "neighbours": the length of a token's vector, the waves' share of an input's square, the fastest one's radians a
+# position, and the score of the token that a head aims at.
+_TIED_GAIN, _POSITION_SHARE, _FASTEST, _SHARPNESS = 2.5, 0.4, 2.0, 20
 
 
-def embedding_scale(scheme: Scheme, tied: bool) -> float:
+def embedding_scale(scheme: Scheme, tied: bool, width: int) -> float:
     """A table that also makes the logits must start small."""
+    if scheme == "neighbours":
+        return _TIED_GAIN * width**-0.5
     return _GPT2_STD if scheme == "gpt2" or tied else _EMBEDDING_STD
 
 
 @torch.no_grad()
 def initialise(
-    scheme: Scheme, embedding: nn.Embedding, blocks: Sequence[Block], geometry: Geometry, rotary: bool
+    scheme: Scheme, embedding: nn.Embedding, blocks: Sequence[Block], geometry: Geometry, positions: Positions
 ) -> None:
     if scheme == "gpt2":
         reading, writing = _GPT2_STD, _GPT2_STD / math.sqrt(2 * len(blocks))
@@ -46,8 +52,33 @@ def initialise(
             if layer.bias is not None:
                 layer.bias.zero_()
     # The circuit aims by rotation, and its scores are only in range if queries and keys are normalised.
-    if scheme == "induction" and rotary and not isinstance(blocks[0].attention.query_norm, nn.Identity):
+    normalised = not isinstance(blocks[0].attention.query_norm, nn.Identity)
+    if scheme == "induction" and isinstance(positions, Rotary) and normalised:
         _plant_induction_circuit(embedding.weight, blocks, geometry)
+    if scheme == "neighbours" and isinstance(positions, Learned):
+        _aim_at_neighbours(embedding.weight, positions.table.weight, blocks, geometry)
+
+
+def _aim_at_neighbours(embedding: Tensor, table: Tensor, blocks: Sequence[Block], geometry: Geometry) -> None:
+    """The first features hold only waves of the position. A head's key is those, and its query the same moved along."""
+    waves = min(geometry.head_width // 2, geometry.width // 8)
+    if not waves:
+        return
+    speeds = _FASTEST * frequencies(2 * waves, geometry.context)
+    angles = torch.outer(torch.arange(len(table)), speeds)
+    size = geometry.scale * math.sqrt(_POSITION_SHARE / (1 - _POSITION_SHARE) * (geometry.width - 2 * waves) / waves)
+    embedding[:, : 2 * waves] = 0
+    table.zero_()[:, : 2 * waves] = size * torch.cat([angles.cos(), angles.sin()], 1)
+    gain = math.sqrt(_SHARPNESS / (_POSITION_SHARE * geometry.width * blocks[0].attention.scale))
+    for block in blocks:
+        query, key = (matrix.view(-1, geometry.head_width, geometry.width) for matrix in _matrices(block)[:2])
+        key[:, : 2 * waves, : 2 * waves] += gain * torch.eye(2 * waves)
+        for head in range(len(query)):
+            offset = (head // 2 + 1) * (-1) ** head
+            cos, sin = (offset * speeds).cos().diag(), (offset * speeds).sin().diag()
+            query[head, : 2 * waves, : 2 * waves] += gain * torch.cat(
+                [torch.cat([cos, -sin], 1), torch.cat([sin, cos], 1)]
+            )
 
 
 def _plant_induction_circuit(embedding: Tensor, blocks: Sequence[Block], geometry: Geometry) -> None:

@@ -15,12 +15,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from lmlab.hardware import recurrent_precision
 from lmlab.models.backbone import ARCHITECTURES, Output
 from lmlab.models.streaming import Carry, Streaming, StreamingSpec
 from lmlab.nn.layout import Layout
+from lmlab.nn.recurrence import recur
 from lmlab.specs import Count, Fraction
 
 _CELLS: dict[str, tuple[Any, Any]] = {
@@ -59,8 +58,7 @@ class Recurrent(Streaming):
 
     def forward(self, tokens: Tensor, layout: Layout, state: Carry | None = None, *, trace: bool = False) -> Output:
         spec = self.spec
-        # Padding comes after a row's tokens, so it can only spoil the final state.
-        lengths = None if state is None or layout.slots is None else layout.lengths().cpu()
+        lengths = self._lengths(state, layout)
         x = self._drop(layout.pad(self.embedding(tokens)) * _INPUT_GAIN, spec.input_dropout)
         layers, after = [x], []
         for index, before in enumerate(self._before(state, layout).chunk(spec.layers, 1)):
@@ -88,21 +86,7 @@ class Recurrent(Streaming):
         loop, (input_weight, recurrent_weight, *biases) = _CELLS[self.spec.cell][1], cell.parameters()
         # Weight drop (Merity et al., 2018): dropout on U itself, which leaves the fused loop as it is.
         weights = [input_weight, F.dropout(recurrent_weight, self.spec.weight_drop, self.training), *biases]
-        settings = (weights, True, 1, 0.0, torch.is_grad_enabled(), False)  # biases, layers, dropout, training, two-way
-        with recurrent_precision(x.device):
-            if lengths is None:
-                output, *after = loop(x, self._unstacked(before), *settings, True)
-                return output.float(), torch.cat(after, 2)[0].float()
-            packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
-            start = self._unstacked(before[packed.sorted_indices])
-            output, *after = loop(packed.data, packed.batch_sizes, start, *settings)
-        output = pad_packed_sequence(packed._replace(data=output), batch_first=True)[0]
-        return output.float(), torch.cat(after, 2)[0, packed.unsorted_indices].float()
-
-    def _unstacked(self, state: Tensor) -> Tensor | list[Tensor]:
-        """h, or h and c, each (1, B, H)."""
-        parts = [part.contiguous() for part in state[None].split(self.spec.width, 2)]
-        return parts if self.spec.cell == "lstm" else parts[0]
+        return recur(loop, weights, x, before.split(self.spec.width, 1), lengths)
 
     @torch.no_grad()
     def _initialise(self) -> None:

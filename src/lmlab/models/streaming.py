@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lmlab.hardware import Kernel
-from lmlab.models.backbone import Architecture, Backbone
+from lmlab.models.backbone import Architecture, Backbone, Direction
 from lmlab.nn.layout import Layout
 from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Fraction
@@ -40,25 +40,28 @@ class StreamingSpec(Architecture, frozen=True):
     def limit(self) -> None:
         return None
 
-    def head(self, backbone: Backbone) -> VocabularyHead:
+    def head(self, backbone: Backbone, vocabulary: int) -> VocabularyHead:
         return VocabularyHead(self.head_weight(backbone), bias=True, samples=self.samples)
 
 
 class Streaming(Backbone):
-    direction = "causal"
+    direction: Direction = "causal"
     carried: int
 
     def empty_state(self) -> Carry:
         return Carry(None)
 
     def flops_per_token(self, length: int) -> int:
-        matrices = (weight for weight in self.parameters() if weight.ndim == 2 and weight is not self.embedding.weight)
-        return 6 * sum(matrix.numel() for matrix in matrices)
+        return 6 * sum(matrix.numel() for matrix in self.matrices())
 
     def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
         """There is no attention, and nothing that compilation would fuse."""
 
     def _before(self, state: Carry | None, layout: Layout) -> Tensor:  # (B, S)
         if state is None or state.values is None:
-            return torch.zeros(layout.rows, self.carried, device=self.embedding.weight.device)
+            return torch.zeros(layout.rows, self.carried, device=self.device)
         return state.values
+
+    def _lengths(self, state: Carry | None, layout: Layout) -> Tensor | None:
+        """If rows are padded, and their final state is wanted."""
+        return None if state is None or layout.slots is None else layout.lengths().cpu()

@@ -23,6 +23,7 @@ from lmlab.nn.feed_forward import Activation, FeedForward
 from lmlab.nn.layout import Layout
 from lmlab.nn.norms import RMSNorm
 from lmlab.nn.positions import POSITIONS, Geometry
+from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Fraction, Positive
 
 _HEAD_WIDTH = 64
@@ -84,6 +85,9 @@ class TransformerSpec(Architecture, frozen=True):
     def build(self, vocabulary: int) -> "Transformer":
         return Transformer(self, vocabulary)
 
+    def head(self, backbone: Backbone, vocabulary: int) -> VocabularyHead:
+        return VocabularyHead(self.head_weight(backbone), bias=not self.causal)
+
 
 class Transformer(Backbone):
     def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
@@ -114,7 +118,7 @@ class Transformer(Backbone):
             )
             for _ in range(spec.layers)
         ]
-        scale = initialisation.embedding_scale(spec.init, spec.tied)
+        scale = initialisation.embedding_scale(spec.init, spec.tied, spec.width)
         geometry = Geometry(
             spec.context, spec.width, spec.heads, spec.head_width, spec.position_base, scale, spec.position_offset
         )
@@ -122,11 +126,11 @@ class Transformer(Backbone):
         self.positions = POSITIONS[spec.positions](geometry)
         self.segments = nn.Embedding(spec.segments, spec.width) if spec.segments else None
         if self.segments is not None:
-            nn.init.normal_(self.segments.weight, std=scale)
+            nn.init.normal_(self.segments.weight, std=scale * (spec.init != "neighbours"))
         self.dropout = Dropout(spec.dropout)
         self.blocks = nn.ModuleList(blocks)
         self.norm = norm(spec.width)
-        initialisation.initialise(spec.init, self.embedding, blocks, geometry, rotary=spec.positions == "rope")
+        initialisation.initialise(spec.init, self.embedding, blocks, geometry, self.positions)
 
     def forward(self, tokens: Tensor, layout: Layout, state: Cache | None = None, *, trace: bool = False) -> Output:
         view = View.of(layout, self.positions, self.spec.causal, [] if trace else None)
@@ -175,4 +179,4 @@ class Transformer(Backbone):
                 module.kernel = attention
             # The blocks share their code, so one is compiled and the rest reuse it.
             if compiled and isinstance(module, Block):
-                module.compile(dynamic=False)
+                module.compile(dynamic=False if self.spec.causal else None)  # The number of masks varies.

@@ -11,7 +11,7 @@ from lmlab.nn.linear import Projections
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 
-_ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu_tanh": gelu_tanh,
@@ -24,7 +24,7 @@ class FeedForward(nn.Module):
         super().__init__()
         self.up = Projections(width, [hidden] * (1 + gated), bias)
         self.down = nn.Linear(hidden, width, bias)
-        self.activation = _ACTIVATIONS[activation]
+        self.activation = ACTIVATIONS[activation]
         self.gated = gated
 
     def forward(self, x: Tensor) -> Tensor:

@@ -32,11 +32,12 @@ class VocabularyHead(nn.Module):
         self.sampled: SampledSoftmax | None = None
         self.softmax: Softmax = _loss_and_slope
 
-    def prime(self, counts: Tensor) -> None:  # (V,)
-        """Start a head that has a bias as the unigram model of the training text."""
+    def prime(self, counts: Tensor, keep_bias: bool = False) -> None:  # (V,)
+        """Start a head that has a bias as the unigram model of the training text, by which words are also sampled."""
         assert self.bias is not None
         counts = counts + 1.0
-        self.bias.data = (counts / counts.sum()).log()
+        if not keep_bias:
+            self.bias.data = (counts / counts.sum()).log()
         self.sampled = SampledSoftmax(counts, self.samples) if self.samples else None
 
     def flops_per_token(self) -> int:

@@ -6,14 +6,11 @@ Shapes: B windows, T positions, S numbers of state.
 from dataclasses import dataclass
 from typing import Self
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from lmlab.errors import LmlabError
-from lmlab.hardware import Hardware
-from lmlab.models.backbone import Architecture
 from lmlab.models.streaming import Carry
 from lmlab.nn.layout import Layout
-from lmlab.nn.precision import for_training
+from lmlab.objectives.network import VocabularyNetwork
 
 
 @dataclass
@@ -36,16 +33,8 @@ class CausalBatch:
         return list(map(type(self), *parts))
 
 
-class CausalModel(nn.Module):
-    """A backbone under a vocabulary head."""
-
-    def __init__(self, architecture: Architecture, vocabulary: int) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.backbone = architecture.build(vocabulary)
-        if self.backbone.direction != "causal":
-            raise LmlabError(f"task=clm needs a model that reads left to right, and {architecture.kind} does not")
-        self.head = architecture.head(self.backbone)
+class CausalModel(VocabularyNetwork):
+    direction = "causal"
 
     def forward(self, batch: CausalBatch) -> Tensor:
         """The summed loss."""
@@ -56,15 +45,3 @@ class CausalModel(nn.Module):
         if batch.memory is not None:  # Truncated backpropagation: the next batch gets the state, but not its past.
             batch.memory.copy_(output.state.values.detach())
         return loss
-
-    def count_parameters(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters())
-
-    def flops_per_token(self, length: int | None = None) -> int:
-        return self.backbone.flops_per_token(length or self.architecture.context) + self.head.flops_per_token()
-
-    def accelerate(self, hardware: Hardware) -> None:
-        for_training(self, hardware)
-        self.backbone.accelerate(hardware.attention, hardware.compile)
-        if hardware.compile:
-            self.head.compile(dynamic=False)

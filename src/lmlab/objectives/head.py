@@ -9,7 +9,7 @@ from lmlab.text.words import WordRule
 
 
 class HeadSpec(Spec, frozen=True):
-    """The weights are `head.out`, and before it `head.dense` and `head.reader` where the spec has them."""
+    """The weights are `head.out`, and before it `head.dense`, `head.reader` and `head.mix` where the spec has them."""
 
     task: Task
     frame: Frame
@@ -20,6 +20,7 @@ class HeadSpec(Spec, frozen=True):
     bias: bool = True
     dropout: Fraction = 0.1  # before the output
     reader: int = 0  # the width of each direction of an LSTM over the backbone's states; 0: none
+    mix: int = 0  # how many of the backbone's layers it mixes by learned weights; 0: it reads the last
     labels: tuple[str, ...] = ()  # of the outputs, for classify and tag
     multiple: bool = False  # each class has a sigmoid of its own
     pair: bool | None = None  # whether it was trained on pairs of texts; None: not known

@@ -46,7 +46,7 @@ class NeuralPredictor:
         return self._logits(self.objective.encode(records, self.tokenizer, Tally()))
 
     def _logits(self, rows: list[Row]) -> list[Tensor]:
-        device = self.network.backbone.embedding.weight.device
+        device = self.network.backbone.device
         results: dict[int, Tensor] = {}
         with torch.inference_mode(), autocast(device, self.dtype):
             for batch in like_lengths([len(row.ids) for row in rows], device, self.batch_size):

@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from lmlab.hardware import Hardware, recurrent_precision
-from lmlab.models.backbone import Architecture
+from lmlab.models.backbone import Architecture, Backbone
 from lmlab.nn.layout import Layout
 from lmlab.nn.linear import Exact
 from lmlab.nn.precision import for_training
+from lmlab.nn.scalar_mix import ScalarMix
 from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.network import Network
 from lmlab.objectives.objective import Objective
 from lmlab.objectives.rows import Row, TaskBatch, lay_out
 from lmlab.objectives.spans import ExtractSpan
@@ -30,6 +32,7 @@ _SPREAD = 0.02  # of a new head's weights
 class Head(nn.Module):
     def __init__(self, spec: HeadSpec, width: int) -> None:
         super().__init__()
+        self.mix = ScalarMix(spec.mix) if spec.mix else None
         self.reader = nn.LSTM(width, spec.reader, batch_first=True, bidirectional=True) if spec.reader else None
         width = 2 * spec.reader or width
         self.dense = nn.Linear(width, width) if spec.dense else None
@@ -41,9 +44,11 @@ class Head(nn.Module):
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
 
-    def read(self, hidden: Tensor, layout: Layout) -> Tensor:  # (N, D)
-        """Give each state its context on both sides."""
-        assert self.reader is not None
+    def read(self, backbone: Backbone, tokens: Tensor, layout: Layout) -> Tensor:  # (N, D)
+        """Mix the backbone's layers, and give each state its context on both sides."""
+        hidden = self.mix(backbone(tokens, layout, trace=True).layers) if self.mix else backbone.encode(tokens, layout)
+        if self.reader is None:
+            return hidden
         packed = pack_padded_sequence(layout.pad(self.dropout(hidden.float())), torch.tensor(layout.sizes), True, False)
         with recurrent_precision(hidden.device):
             return layout.unpad(pad_packed_sequence(self.reader(packed)[0], True)[0])
@@ -54,16 +59,7 @@ class Head(nn.Module):
         return self.out(self.dropout(hidden))
 
 
-class BareModel(nn.Module):
-    """A backbone that came with no head."""
-
-    def __init__(self, architecture: Architecture, vocabulary: int) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.backbone = architecture.build(vocabulary)
-
-
-class TaskModel(BareModel):
+class TaskModel(Network):
     def __init__(self, architecture: Architecture, vocabulary: int, spec: HeadSpec) -> None:
         super().__init__(architecture, vocabulary)
         self.spec, self.objective = spec, OBJECTIVES[spec.task](spec)
@@ -74,17 +70,17 @@ class TaskModel(BareModel):
         return self.objective.loss(self.logits(batch.rows), batch.rows)
 
     def logits(self, rows: Sequence[Row]) -> Tensor:  # (P, O)
-        device = self.backbone.embedding.weight.device
+        device = self.backbone.device
         tokens, layout = lay_out(rows, device)
         wanted = None
         if rows[0].places is not None:
             firsts = accumulate(layout.sizes, initial=0)
             places = [np.add(row.places or [], first) for row, first in zip(rows, firsts, strict=False)]
             wanted = torch.from_numpy(np.concatenate(places)).to(device)
-        if self.head.reader is None:
+        if self.head.reader is None and self.head.mix is None:
             hidden = self.backbone.encode(tokens, layout, wanted)
         else:
-            hidden = self.head.read(self.backbone.encode(tokens, layout), layout)
+            hidden = self.head.read(self.backbone, tokens, layout)
             hidden = hidden if wanted is None else hidden[wanted]
         return self.head(layout.pad(hidden).sum(1) / layout.lengths()[:, None] if wanted is None else hidden)
 

@@ -10,10 +10,10 @@ from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER
 from lmlab.interfaces import Specials
 from lmlab.text import hub, pretrained, subword
 from lmlab.text.base import SETTINGS_FILE, ChunkedTokenizer
-from lmlab.text.segmented import SegmentedTokenizer
+from lmlab.text.segmented import CasedTokenizer, SegmentedTokenizer
 from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
 
-WORD_TOKENIZERS = {"word": WordTokenizer, "segmented": SegmentedTokenizer}
+WORD_TOKENIZERS = {"word": WordTokenizer, "segmented": SegmentedTokenizer, "cased": CasedTokenizer}
 
 
 def load_tokenizer(folder: Path) -> ChunkedTokenizer:
@@ -23,7 +23,7 @@ def load_tokenizer(folder: Path) -> ChunkedTokenizer:
         match settings["kind"]:
             case "char":
                 return CharTokenizer(settings["entries"])
-            case "word" | "segmented" as kind:
+            case "word" | "segmented" | "cased" as kind:
                 return WORD_TOKENIZERS[kind].load(settings, folder)
             case "pretrained":
                 model = (folder / pretrained.MODEL_FILE).read_bytes()

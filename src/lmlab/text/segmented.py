@@ -5,11 +5,12 @@ A hyphen or an apostrophe between letters stays in its word, as do the marks in 
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cache
 
 from lmlab.text.chunks import at_space
 from lmlab.text.vocabulary import WordTokenizer
-from lmlab.text.words import HAN
+from lmlab.text.words import HAN, WordRule
 
 _HAN_PHRASE = re.compile(f"[{HAN}]{{2}}")
 _CLAUSE_END = re.compile(r"(?<=\S)[\s，。、；！？]")
@@ -18,8 +19,11 @@ _CLAUSE_END = re.compile(r"(?<=\S)[\s，。、；！？]")
 class _Runs(dict[str, str]):
     """Runs of text between spaces, with their words spaced out. Most runs recur, so the short ones are remembered."""
 
+    def __init__(self, space: Callable[[str], str]) -> None:
+        self.space = space
+
     def __missing__(self, run: str) -> str:
-        spaced = fold(" ".join(segment(run)))
+        spaced = self.space(run)
         if len(self) > 1 << 18:
             self.clear()
         if len(run) <= 24:
@@ -27,7 +31,9 @@ class _Runs(dict[str, str]):
         return spaced
 
 
-_RUNS = _Runs()
+_RUNS = _Runs(lambda run: fold(" ".join(segment(run))))
+_CASED = WordRule("segmented")
+_CASED_RUNS = _Runs(lambda run: " ".join(run[start:end] for start, end in _CASED.spans(run)))
 
 
 class SegmentedTokenizer(WordTokenizer):
@@ -46,6 +52,19 @@ class SegmentedTokenizer(WordTokenizer):
             start = chunk.index(word, end)
             spans.append((start, end := start + len(word)))
         return spans
+
+
+class CasedTokenizer(SegmentedTokenizer):
+    """Words as taggers' files have them: case is kept, and punctuation and clitics such as n't are split off."""
+
+    kind = "cased"
+
+    @staticmethod
+    def spaced(text: str) -> str:
+        return " ".join(map(_CASED_RUNS.__getitem__, text.split()))
+
+    def _offsets(self, chunk: str) -> list[tuple[int, int]]:
+        return _CASED.spans(chunk)
 
 
 def segment(text: str) -> list[str]:

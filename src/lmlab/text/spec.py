@@ -7,7 +7,7 @@ from lmlab.specs import Count, Spec
 
 
 class TokenizerSpec(Spec, frozen=True):
-    kind: Literal["bpe", "unigram", "char", "word", "segmented"]
+    kind: Literal["bpe", "unigram", "char", "word", "segmented", "cased"]
     size: Count | None
     source: str | int | None
     vocab: str | int | None
@@ -16,5 +16,5 @@ class TokenizerSpec(Spec, frozen=True):
         given = [f"tokenizer.{key}" for key in ("size", "source", "vocab") if getattr(self, key) is not None]
         if len(given) > 1:
             raise LmlabError(f"{' and '.join(given)} each decide the vocabulary. Set only one of them")
-        if self.vocab is not None and self.kind not in ("word", "segmented"):
+        if self.vocab is not None and self.kind not in ("word", "segmented", "cased"):
             raise LmlabError(f"tokenizer.vocab is a list of words, which {self.kind} can't use. Add tokenizer=word")

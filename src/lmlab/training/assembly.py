@@ -14,10 +14,12 @@ from lmlab.bundles.stored import Stored
 from lmlab.data.records import Examples, Question, Rated, Tagged, Task
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Frame
+from lmlab.models.elmo import ElmoSpec
 from lmlab.models.static import StaticSpec
 from lmlab.models.transformer import TransformerSpec
 from lmlab.nn.adapters import LowRank
 from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.network import Network
 from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.objectives.task_model import Head, TaskModel
 from lmlab.text.words import WordRule
@@ -27,7 +29,7 @@ log = logging.getLogger("lmlab")
 
 _OFF_CENTRE = 5  # Scores whose mean is so many times their spread need a bias, even where the family has none.
 _TRIAL = 64  # examples on which an inherited regression must beat guessing the mean
-_READER = 128  # the width of the LSTM that word vectors get
+_READER = 128  # the width of the LSTM that word vectors and ELMo get
 # AdamW moves each weight by about its rate in a step, and a layer's output by that times its width. So a gentle rate
 # is the weights' own size over the width: BERT gets 7e-5, and SmolLM2, whose weights are five times larger, 4e-4.
 _GENTLE = 1.3
@@ -47,6 +49,8 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
     spec = HeadSpec(task, frame, 1, "mean" if whole else "last")
     if isinstance(architecture, StaticSpec):
         spec = replace(spec, reader=_READER)
+    elif isinstance(architecture, ElmoSpec):
+        spec = replace(spec, reader=_READER, mix=1 + architecture.layers)
     elif isinstance(architecture, TransformerSpec):
         spec = replace(spec, pooling="last" if architecture.causal else "first")
         if whole:
@@ -81,12 +85,11 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
 def assemble_network(start: Stored, spec: HeadSpec, examples: Examples) -> tuple[TaskModel, bool]:
     """The network, and whether its output layer has been trained before."""
     with NoRandomWeights() if start.weights else nullcontext():
-        network = TaskModel(start.architecture, start.vocabulary if start.weights else start.tokenizer.size, spec)
+        network = TaskModel(start.architecture, start.vocabulary, spec)
+    network.backbone.bind(start.tokenizer)
     if not start.weights:
         return network, False
-    # Copies, since a file's weights are mapped into memory and would fault in page by page as they are first written.
-    backbone = {name: weight.to(torch.float32, copy=True) for name, weight in start.part("backbone.").items()}
-    load_weights(network.backbone, backbone, start.parent, "backbone")
+    load_weights(network.backbone, start.part("backbone."), start.parent, "backbone", copy=True)
     network.head = Head(spec, network.backbone.width)
     inherited = _inherited(start, spec)
     for name, weight in network.head.named_parameters("head"):
@@ -112,7 +115,8 @@ def _inherited(start: Stored, spec: HeadSpec) -> dict[str, Tensor]:
     old = start.head
     if old and old.reader != spec.reader:
         return {}
-    weights = start.part("head.dense.") | start.part("head.reader.")
+    weights = start.part(("head.dense.", "head.reader.", "head.mix."))
+    weights |= {name.replace("pooler", "head.dense"): weight for name, weight in start.part("pooler.").items()}
     if old and (old.task, old.multiple) == (spec.task, spec.multiple):
         known = [label.casefold() for label in old.labels]
         if all(label.casefold() in known for label in spec.labels):
@@ -121,7 +125,7 @@ def _inherited(start: Stored, spec: HeadSpec) -> dict[str, Tensor]:
     return weights
 
 
-def adapt(network: TaskModel, spec: AdapterSpec, trained: bool) -> None:
+def adapt(network: Network, spec: AdapterSpec, trained: bool) -> None:
     """Freeze the backbone, and for LoRA give each of its matrices a low-rank update."""
     if spec.kind == "none":
         return
@@ -129,7 +133,8 @@ def adapt(network: TaskModel, spec: AdapterSpec, trained: bool) -> None:
         raise LmlabError(
             f"adapter={spec.kind} would freeze random weights. Start from model=pretrained, or leave it out"
         )
-    backbone = network.backbone.requires_grad_(False)
+    backbone = network.backbone
+    (backbone if isinstance(network, TaskModel) else network).requires_grad_(False)  # A vocabulary's head is not new.
     if spec.kind == "lora":
         if not isinstance(network.architecture, TransformerSpec):
             raise LmlabError("adapter=lora needs a Transformer. For this model choose adapter=frozen or none")
@@ -139,11 +144,11 @@ def adapt(network: TaskModel, spec: AdapterSpec, trained: bool) -> None:
 
 
 @torch.no_grad()
-def usual_rates(network: TaskModel, adapter: AdapterSpec, trained: bool) -> dict[str, float]:
+def usual_rates(network: Network, adapter: AdapterSpec, trained: bool) -> dict[str, float]:
     """What `auto` stands for under optim, for AdamW. Call it before any adapter is in place."""
     backbone, width = network.backbone, network.backbone.width
-    tables = [module.weight for module in backbone.modules() if isinstance(module, nn.Embedding)]
-    matrices = [weight for weight in backbone.parameters() if weight.ndim == 2 and all(weight is not t for t in tables)]
+    matrices = backbone.matrices()
+    table = next(module.weight for module in backbone.modules() if isinstance(module, nn.Embedding))
     if not matrices or adapter.kind == "frozen":
         return {"lr": 3 * _HEAD_ALONE, "embedding_scale": 1 if trained else 10, "head_scale": 1}
     size = _size(matrices)
@@ -152,7 +157,7 @@ def usual_rates(network: TaskModel, adapter: AdapterSpec, trained: bool) -> dict
     rate *= _LOW_RANK_GAIN if adapter.kind == "lora" else 1
     return {
         "lr": rate,
-        "embedding_scale": min(max(1.0, _size([backbone.embedding.weight]) / size), _MOST_TABLE_GAIN),
+        "embedding_scale": min(max(1.0, _size([table]) / size), _MOST_TABLE_GAIN),
         "head_scale": max(1.0, (_HEAD_ALONE / rate) ** 0.5),
     }
 

@@ -8,24 +8,22 @@ import numpy as np
 import torch
 
 from lmlab.bundles.stored import Stored
-from lmlab.data.records import Task
+from lmlab.data.records import Examples, Task
 from lmlab.data.windows import shuffled_batch
 from lmlab.errors import LmlabError
 from lmlab.evaluation.tasks import evaluate
-from lmlab.nn.adapters import Rescaled, UsedRows, plain_weights
+from lmlab.nn.adapters import Rescaled, UsedRows
 from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.objectives.rows import Tally, TaskBatch, flat_ids
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training import assembly
 from lmlab.training.plan import Course
 from lmlab.training.settings import AdapterSpec, HeadSettings
-from lmlab.training.start import Assignment
 
 log = logging.getLogger("lmlab")
 
 # A step goes over all weights several times, however few its tokens. So many examples can spare half of their steps.
 _BATCH, _MANY = 32, 50_000
-_SHORT_RUN, _LEAST_SHARE = 600, 1 / 3  # Beyond so many steps the rate is lowered, down to this share.
 _LONG = 90  # the percentile of the lengths that memory is planned for
 
 
@@ -34,28 +32,27 @@ class FineTuning(Course):
 
     def __init__(
         self,
-        job: Assignment,
+        examples: Examples,
+        start: Stored,
         task: Task,
         head: HeadSettings,
         adapter: AdapterSpec,
         batch_size: int | Literal["auto"],
         seed: int,
     ) -> None:
-        self.examples, self.seed, trained = job.examples, seed, bool(job.start.weights)
-        spec = assembly.design_head(task, head, job.start, job.examples)
-        network, kept = assembly.assemble_network(job.start, spec, job.examples)
+        self.examples, self.seed, trained = examples, seed, bool(start.weights)
+        spec = assembly.design_head(task, head, start, examples)
+        network, kept = assembly.assemble_network(start, spec, examples)
         self.network = network
-        self.model = replace(job.start, weights={}, task=task, head=spec)
+        self.model = replace(start, weights={}, task=task, head=spec)
         self.parameters = sum(weight.numel() for weight in network.parameters())
-        self._rates = assembly.usual_rates(network, adapter, trained)
+        self.rates = assembly.usual_rates(network, adapter, trained)
         assembly.adapt(network, adapter, trained)
 
         tally = Tally()
-        self.rows = [
-            row for row in network.objective.encode(job.examples.train, self.model.tokenizer, tally) if row.terms
-        ]
+        self.rows = [row for row in network.objective.encode(examples.train, self.model.tokenizer, tally) if row.terms]
         if not self.rows:
-            raise LmlabError(f"{job.examples.name} has no example that fits in {spec.length} tokens. Raise head.length")
+            raise LmlabError(f"{examples.name} has no example that fits in {spec.length} tokens. Raise head.length")
         lengths = [len(row.ids) for row in self.rows]
         if batch_size == "auto":
             batch_size = _BATCH * (1 + (len(lengths) >= _MANY))
@@ -69,16 +66,11 @@ class FineTuning(Course):
         for what, count in tally.notes.items():
             log.info(f"In the training data, {what}: {count:,}")
 
-        if adapter.kind == "none":
+        if adapter.kind == "none" and not start.architecture.spells:
             used = flat_ids(self.rows).unique()
             network.set_submodule("backbone.embedding", UsedRows(network.backbone.embedding, used))
         if task == "similarity" and not kept:
             network.set_submodule("head.out", Rescaled(network.head.out, torch.tensor([r.target for r in self.rows])))
-
-    def usual_rates(self, steps: int | None) -> dict[str, float]:
-        """Noisy steps carry weights as far as the rate times the root of their number, and pre-training should last."""
-        share = max(_LEAST_SHARE, min(1.0, _SHORT_RUN / steps) ** 0.5) if steps and self.model.parent else 1.0
-        return self._rates | {"lr": self._rates["lr"] * share}
 
     def batch(self, step: int) -> TaskBatch:
         return TaskBatch(
@@ -91,6 +83,3 @@ class FineTuning(Course):
         count = min(len(records), max(1, tokens * len(self.examples.train) // self.epoch_tokens))
         sample = [records[index * len(records) // count] for index in range(count)]
         return evaluate(NeuralPredictor(self.network, self.model.tokenizer, dtype), sample).metrics
-
-    def stored(self) -> Stored:
-        return replace(self.model, weights=plain_weights(self.network))

@@ -1,20 +1,25 @@
 """A training job, checked and ready. Nothing here imports Lightning, so a mistake is reported without that wait."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from lmlab.bundles.stored import Stored
 from lmlab.hardware import Hardware
-from lmlab.objectives.causal import CausalBatch, CausalModel
+from lmlab.nn.adapters import plain_weights
+from lmlab.objectives.causal import CausalBatch
+from lmlab.objectives.masked import MaskedBatch
+from lmlab.objectives.network import VocabularyNetwork
 from lmlab.objectives.rows import TaskBatch
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training.budget import Budget
 from lmlab.training.settings import OptimSpec, TrainerSpec
 
-Batch = CausalBatch | TaskBatch
+Batch = CausalBatch | MaskedBatch | TaskBatch
 
+_SHORT_RUN, _LEAST_SHARE = 600, 1 / 3  # Beyond so many steps the rate is lowered, down to this share.
+_FEW_EPOCHS = 2
 _VALIDATIONS = 5  # trainer.validations=auto: twice an epoch, and at most so many
 _VAL_TOKENS, _VAL_SHARE = 24_576, 0.03  # trainer.val_tokens=auto: so many, or this share of the tokens trained on
 
@@ -22,7 +27,7 @@ _VAL_TOKENS, _VAL_SHARE = 24_576, 0.03  # trainer.val_tokens=auto: so many, or t
 class Course(ABC):
     """A network and what it is to learn: all that the training loop must know of a task."""
 
-    network: CausalModel | TaskModel
+    network: VocabularyNetwork | TaskModel
     seed: int
     batch_size: int
     batch_tokens: float  # in the mean
@@ -30,10 +35,22 @@ class Course(ABC):
     length: int  # of a long sequence, for planning memory
     parameters: int  # of the model that is saved
     carried: int | None = None  # the size of the state that each row of a batch hands to the next batch
+    model: Stored  # all of the model that is saved, but for the network's weights
+    rates: dict[str, float]  # what `auto` stands for under optim, in a short run
+    continued = False  # whether its head knows the task already, so that the start is a model to beat
 
     def usual_rates(self, steps: int | None) -> dict[str, float]:
-        """What `auto` stands for under optim, in a run of this length."""
-        return {}
+        """Noisy steps carry weights as far as the rate times the root of their number, and pre-training should last."""
+        share = max(_LEAST_SHARE, min(1.0, _SHORT_RUN / steps) ** 0.5) if steps and self.model.parent else 1.0
+        return self.rates | {"lr": self.rates["lr"] * share}
+
+    def stored(self) -> Stored:
+        """The model as it now is."""
+        return replace(self.model, weights=self.model.weights | plain_weights(self.network))
+
+    def is_short(self, steps: int | None) -> bool:
+        """Whether a run ends before it could learn its data by heart, so that dropout would only slow it."""
+        return bool(steps and steps <= _SHORT_RUN and steps * self.batch_tokens <= _FEW_EPOCHS * self.epoch_tokens)
 
     @abstractmethod
     def batch(self, step: int) -> Batch:
@@ -42,10 +59,6 @@ class Course(ABC):
     @abstractmethod
     def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
         """The metrics of a fixed sample of about so many tokens. None if there is no validation split."""
-
-    @abstractmethod
-    def stored(self) -> Stored:
-        """The model as it now is."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,7 @@ class Plan:
         course = self.course
         trained = sum(weight.numel() for weight in course.network.parameters() if weight.requires_grad)
         share = f", of which {trained:,} are trained" if trained != course.parameters else ""
+        share += "" if course.network.dropout else "; no dropout in the backbone"
         epochs = f" (epochs: {self.epochs:.2g})" if self.epochs else ""
         return (
             f"Model: {course.parameters:,} parameters{share}\n"

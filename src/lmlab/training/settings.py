@@ -9,6 +9,7 @@ from lmlab.resources import HardwareSpec
 from lmlab.specs import Count, Fraction, NonNegative, Positive, Share, Spec
 
 LANGUAGE_METRICS = ("loss", "perplexity", "word_perplexity", "bits_per_byte")  # that can be monitored
+MASKED_METRICS = ("loss", "accuracy")
 
 
 class TrainerSpec(HardwareSpec, frozen=True):

@@ -1,26 +1,27 @@
-"""What training on labelled data starts from: a saved model, a Hugging Face model, word vectors, or nothing."""
+"""What training starts from: a saved model, a Hugging Face model, word vectors, or nothing."""
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, Literal, cast
 
 import msgspec
 import torch
 
 from lmlab.bundles.loading import Parts, locate
 from lmlab.bundles.stored import TABLE, Stored
-from lmlab.data.records import Examples
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Tokenizer
 from lmlab.models.backbone import Architecture
 from lmlab.models.estimator import parse_estimator
 from lmlab.models.networks import parse_architecture
 from lmlab.models.static import SPREAD, StaticSpec
-from lmlab.specs import Spec, parse
+from lmlab.specs import Count, Spec, parse
 from lmlab.text.base import SPECIAL_NAMES, ChunkedTokenizer
 from lmlab.text.segmented import SegmentedTokenizer, fold
+from lmlab.text.spelling import opened
 
+_WINDOW = 512  # tokens, unless model.context is given
 _SAMPLED = 256  # numbers of each weight that go into the fingerprint
 
 
@@ -28,26 +29,21 @@ class PretrainedSpec(Spec, frozen=True):
     kind: str
     source: str | int | None
     scratch: bool
+    dropout: bool | Literal["auto"]
+    context: Count | None
 
     def __post_init__(self) -> None:
         if self.source is None:
             raise LmlabError("model=pretrained needs a model. Give a run or a Hugging Face id as model.source=")
 
 
-@dataclass(frozen=True)
-class Assignment:
-    """Labelled data, and the model that is to learn it. One that starts from scratch has no weights."""
-
-    examples: Examples
-    start: Stored
-
-    @property
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.examples.fingerprint.encode() + msgspec.json.encode(self.start.architecture))
-        digest.update(b"".join(cast(ChunkedTokenizer, self.start.tokenizer).files().values()))
-        for _, weight in sorted(self.start.weights.items()):
-            digest.update(weight.flatten()[:: max(1, weight.numel() // _SAMPLED)].float().numpy().tobytes())
-        return digest.hexdigest()[:16]
+def fingerprint(data: str, start: Stored) -> str:
+    """Of the data with this fingerprint, and of the model that is to learn it."""
+    digest = hashlib.sha256(data.encode() + msgspec.json.encode(start.architecture))
+    digest.update(b"".join(cast(ChunkedTokenizer, start.tokenizer).files().values()))
+    for _, weight in sorted(start.weights.items()):
+        digest.update(weight.flatten()[:: max(1, weight.numel() // _SAMPLED)].float().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def parse_start(model: Mapping[str, Any]) -> PretrainedSpec | Architecture:
@@ -61,8 +57,29 @@ def parse_start(model: Mapping[str, Any]) -> PretrainedSpec | Architecture:
 
 
 def find_start(spec: PretrainedSpec | Architecture, learn_tokenizer: Callable[[], Tokenizer]) -> Stored:
+    """One that starts from scratch has no weights."""
     if isinstance(spec, Architecture):
-        return Stored(spec, learn_tokenizer(), {}, None)
+        return Stored(spec, opened(learn_tokenizer()) if spec.spells else learn_tokenizer(), {}, None)
+    return _find_source(spec)
+
+
+def find_continued(spec: PretrainedSpec, task: str) -> Stored:
+    """A model whose pre-training is to go on."""
+    start = _find_source(spec)
+    if start.weights and start.task != task:
+        hint = f"Choose task={start.task}" if start.task else "Choose a model that was saved with its head"
+        raise LmlabError(f"model.source: {spec.source} has no head for task={task}. {hint}")
+    return replace(start, task=task)
+
+
+def window_length(spec: PretrainedSpec | Architecture, start: Architecture) -> int:
+    """Of the sequences that it is pre-trained on."""
+    if spec.context and start.limit and spec.context > start.limit:
+        raise LmlabError(f"model.context={spec.context} is more than the {start.limit} tokens that the model can read")
+    return spec.context or min(start.context, _WINDOW)
+
+
+def _find_source(spec: PretrainedSpec) -> Stored:
     found = locate(source := str(spec.source), "model.source")
     start = _word_vectors(found, source) if isinstance(found, Parts) else found()
     if spec.scratch:

@@ -22,20 +22,34 @@ class KeepBest(Callback):
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
 
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """If training only harms a model that knew the task already, it is saved as it was."""
+        if module.plan.course.continued and not module.progress.steps:
+            module.progress.history.append({"step": 0, "tokens": 0, "seconds": 0.0})
+            self._validate(module, module.progress.history[-1])
+
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         assert isinstance(module, TrainingModule)
         plan, progress = module.plan, module.progress
         if (due := plan.budget.marks_passed(progress, plan.validations)) == progress.validations:
             return
         progress.validations = due
-        row = progress.current_row(module.rate)
+        self._validate(module, progress.current_row(module.rate))
+        if module.finished and not trainer.should_stop:
+            log.info(f"Stopping early: {progress.setbacks} validations in a row fell short of the best {plan.monitor}")
+            trainer.should_stop = True
+
+    def _validate(self, module: TrainingModule, row: dict[str, float]) -> None:
+        plan, progress = module.plan, module.progress
         if not all(weight.isfinite().all() for weight in module.parameters() if weight.requires_grad):
             raise LmlabError(f"The weights overflowed at step {progress.steps}. Lower optim.lr in a new run")
         module.eval()
         with torch.compiler.set_stance("force_eager"):  # Compiling again for these few batches would not pay.
             metrics = plan.course.validate(plan.hardware.dtype, plan.val_tokens)
         module.train()
-        line, value = f"Step {progress.steps:,}, {progress.seconds:.0f} s: train loss {row['train/loss']:.3f}", None
+        line, value = "Before the first step", None
+        if progress.steps:
+            line = f"Step {progress.steps:,}, {progress.seconds:.0f} s: train loss {row['train/loss']:.3f}"
         if metrics is not None:
             row |= {f"val/{name}": metric for name, metric in metrics.items()}
             shown = {name: metrics.get(name, math.nan) for name in ("loss", plan.monitor)}
@@ -48,6 +62,3 @@ class KeepBest(Callback):
         else:
             progress.setbacks += 1
         log.info(line)
-        if module.finished and not trainer.should_stop:
-            log.info(f"Stopping early: {progress.setbacks} validations in a row fell short of the best {plan.monitor}")
-            trainer.should_stop = True

@@ -19,6 +19,8 @@ class Family:
     head_dropouts: dict[str, tuple[str, float | None]] = field(default_factory=dict)  # by task. None: as the layers'
     transposed: bool = False  # the layers' matrices are (in, out)
     qa_prefix: str | None = None
+    decoder: str = "lm_head"  # the module that gives the vocabulary's logits
+    decoder_bias: str | None = None  # the other name of its bias
 
     @property
     def causal(self) -> bool:
@@ -31,6 +33,7 @@ class Family:
 _SUFFIXES = {
     None: "Model",
     "clm": "ForCausalLM",
+    "mlm": "ForMaskedLM",
     "classify": "ForSequenceClassification",
     "similarity": "ForSequenceClassification",
     "tag": "ForTokenClassification",
@@ -167,8 +170,15 @@ _BERT = Family(
         "feed_forward.down": "output.dense",
         "feed_forward_norm": "output.LayerNorm",
     },
-    {"classify": {"dense": "{}pooler.dense", "out": "classifier"}, **_TOKENS},
+    {
+        "classify": {"dense": "{}pooler.dense", "out": "classifier"},
+        "mlm": {"dense": "cls.predictions.transform.dense", "norm": "cls.predictions.transform.LayerNorm"},
+        "pairs": {"pooler": "{}pooler.dense", "follows": "cls.seq_relationship"},
+        **_TOKENS,
+    },
     {"classify": ("classifier_dropout", None), "tag": ("classifier_dropout", None)},
+    decoder="cls.predictions.decoder",
+    decoder_bias="cls.predictions.bias",
 )
 
 _ROBERTA = replace(
@@ -177,7 +187,13 @@ _ROBERTA = replace(
     classes="Roberta",
     prefix="roberta",
     options={**_BERT.options, "vocabulary": ("vocab_size", 50265), "last_unused_position": ("pad_token_id", 1)},
-    heads={"classify": {"dense": "classifier.dense", "out": "classifier.out_proj"}, **_TOKENS},
+    heads={  # Its pooler was never trained.
+        "classify": {"dense": "classifier.dense", "out": "classifier.out_proj"},
+        "mlm": {"dense": "lm_head.dense", "norm": "lm_head.layer_norm"},
+        **_TOKENS,
+    },
+    decoder="lm_head.decoder",
+    decoder_bias="lm_head.bias",
 )
 
 _XLM_ROBERTA = replace(
@@ -214,8 +230,13 @@ _DISTILBERT = Family(
         "feed_forward.down": "ffn.lin2",
         "feed_forward_norm": "output_layer_norm",
     },
-    {"classify": {"dense": "pre_classifier", "out": "classifier"}, **_TOKENS},
+    {
+        "classify": {"dense": "pre_classifier", "out": "classifier"},
+        "mlm": {"dense": "vocab_transform", "norm": "vocab_layer_norm"},
+        **_TOKENS,
+    },
     {"classify": ("seq_classif_dropout", 0.2), "qa": ("qa_dropout", 0.1)},
+    decoder="vocab_projector",
 )
 
 FAMILIES = {family.name: family for family in (_GPT2, _QWEN3, _LLAMA, _BERT, _DISTILBERT, _ROBERTA, _XLM_ROBERTA)}

@@ -1,7 +1,7 @@
 """The table that links each of our weights to theirs, and its use in both directions."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -13,9 +13,7 @@ from lmlab.bundles.hf.heads import kind_of
 from lmlab.models.transformer import TransformerSpec
 from lmlab.objectives.head import HeadSpec
 
-LM_HEAD = "lm_head.weight"
-
-# Checkpoints hold these, and no task here needs them.
+# Checkpoints hold these, and not every task needs them.
 _BUFFERS = r"embeddings\.(position|token_type)_ids|h\.\d+\.attn\.(masked_)?bias|.*rotary_emb\.inv_freq"
 _PRETRAINING_HEADS = r"cls\.(predictions|seq_relationship)\..*|lm_head\..*|vocab_(transform|layer_norm|projector)\..*"
 _UNUSED = re.compile(rf"{_BUFFERS}|{_PRETRAINING_HEADS}|pooler\.dense\.(weight|bias)")
@@ -29,9 +27,14 @@ class Link:
 
 
 def links(
-    family: Family, spec: TransformerSpec, vocabulary: int, task: str | None, head: HeadSpec | None, pooler: bool
+    family: Family,
+    spec: TransformerSpec,
+    vocabulary: int,
+    task: str | None,
+    head: HeadSpec | None,
+    pairs: Collection[str],
 ) -> list[Link]:
-    """In their names, {} stands for the backbone's prefix. `pooler`: whether a bare BERT has its own."""
+    """In their names, {} stands for the backbone's prefix. `pairs`: what a bare or masked BERT has of that head."""
     width, queries, keys = spec.width, spec.heads * spec.head_width, spec.kv_heads * spec.head_width
     shifted = spec.norm == "layer"
     shapes: dict[str, tuple[list[int], int | None, bool]] = {  # rows of each part, columns, and whether it has a bias
@@ -44,7 +47,8 @@ def links(
         "attention.out": ([width], queries, spec.bias),
         "feed_forward.up": ([spec.hidden] * (1 + spec.gated), width, spec.bias),
         "feed_forward.down": ([width], spec.hidden, spec.bias),
-        "dense": ([width], width, True),
+        **dict.fromkeys(("dense", "pooler"), ([width], width, True)),
+        "follows": ([2], width, True),
         "out": ([head.outputs], width, head.bias) if head else ([], None, False),
     }
 
@@ -53,20 +57,24 @@ def links(
             rows, columns, bias = shapes[name]
             sizes = dict(zip(parts.split(), rows if " " in parts else [sum(rows)], strict=True))
             matrix = {f"{theirs}{part}.weight": (n, columns) if columns else (n,) for part, n in sizes.items()}
-            yield Link(f"{ours}.{name}.weight", matrix, transposed and bool(columns))
+            yield Link(f"{ours}{name}.weight", matrix, transposed and bool(columns))
             if bias:
-                yield Link(f"{ours}.{name}.bias", {f"{theirs}{part}.bias": (n,) for part, n in sizes.items()})
+                yield Link(f"{ours}{name}.bias", {f"{theirs}{part}.bias": (n,) for part, n in sizes.items()})
 
-    table = list(module(family.modules, "backbone", "{}"))
+    table = list(module(family.modules, "backbone.", "{}"))
     for n in range(spec.layers):
-        table += module(family.block_modules, f"backbone.blocks.{n}", f"{{}}{family.block}.{n}.", family.transposed)
+        table += module(family.block_modules, f"backbone.blocks.{n}.", f"{{}}{family.block}.{n}.", family.transposed)
     if head:
-        table += module(family.heads[kind_of(head.task)], "head", "")
-    elif task == "clm" and not spec.tied:
-        table.append(Link("head.weight", {LM_HEAD: (vocabulary, width)}))
-    elif pooler:
-        table += module({"dense": family.heads["classify"]["dense"]}, "head", "")
-    return table
+        return [*table, *module(family.heads[kind_of(head.task)], "head.", "")]
+    if task and not spec.tied:
+        table.append(Link("head.weight", {f"{family.decoder}.weight": (vocabulary, width)}))
+    if task == "mlm":
+        table += module(family.heads["mlm"], "transform.", "")
+        table.append(Link("head.bias", {family.decoder_bias or f"{family.decoder}.bias": (vocabulary,)}))
+    return [
+        *table,
+        *module({name: key for name, key in family.heads.get("pairs", {}).items() if name in pairs}, "", ""),
+    ]
 
 
 def plain_names(family: Family, weights: dict[str, Tensor]) -> dict[str, Tensor]:

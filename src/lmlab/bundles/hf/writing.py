@@ -44,13 +44,17 @@ def write(stored: Stored, folder: Path) -> None:
             weights[TABLE], vocabulary = torch.cat([weights[TABLE], torch.zeros(1, spec.width)]), vocabulary + 1
         if (fitted := _with_segments(family, spec)) != spec:
             weights["backbone.segments.weight"] = torch.zeros(1, spec.width)
-        table = links(family, fitted, vocabulary, stored.task, stored.head, "head.dense.weight" in weights)
+        table = links(
+            family, fitted, vocabulary, stored.task, stored.head, {name.partition(".")[0] for name in weights}
+        )
         prefix = family.qa_prefix if stored.task == "qa" and family.qa_prefix else family.prefix
         theirs = to_theirs(table, weights, f"{prefix}." if stored.task else "")
+        if stored.task == "mlm" and family.decoder_bias and not spec.tied:  # Only tying gives the decoder its bias.
+            theirs[f"{family.decoder}.bias"] = theirs[family.decoder_bias].clone()
     except Unsupported as error:
         raise LmlabError(
             f"This model has {error}, which transformers can't express. "
-            "Use it through lmlab, or train model=gpt, gpt2 or pretrained with their default settings"
+            "Use it through lmlab, or train model=gpt, gpt2, bert or pretrained with their default settings"
         ) from None
     _add_frame(stored, spec, backend)
     stops = stored.tokenizer.specials.stops

@@ -1,0 +1,93 @@
+"""BERT's objectives (Devlin et al., 2019, section 3.1): restore hidden tokens, and tell if one text follows another.
+
+Only the hidden tokens have targets, so only they pass through the head, and through the last block after its attention.
+
+Shapes: B sequences, T positions, P places that have a target, D features.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lmlab.data.masking import SHARE, Masked
+from lmlab.models.backbone import Architecture
+from lmlab.models.transformer import TransformerSpec
+from lmlab.nn.feed_forward import ACTIVATIONS
+from lmlab.nn.layout import Layout
+from lmlab.nn.linear import Exact
+from lmlab.objectives.network import VocabularyNetwork
+
+
+@dataclass
+class MaskedBatch:
+    inputs: Tensor  # (B, T)
+    targets: Tensor  # (B, T): the tokens as they were
+    hidden: Tensor  # (B, T): whether each is to be restored
+    segments: Tensor | None = None  # (B, T): 1 in the second text
+    foreign: Tensor | None = None  # (B,): 1 if that comes from another place
+    count: int = 0  # the terms in the summed loss of the whole batch
+    pair_weight: float = 0.0  # of a pair's loss among those terms, so that the two means count alike
+
+    @classmethod
+    def of(cls, masked: Masked) -> Self:
+        count = max(1, int(masked.hidden.sum()))
+        batch = cls(*(None if part is None else torch.from_numpy(part) for part in masked))  # type: ignore[arg-type]
+        return replace(batch, count=count, pair_weight=count / len(masked.inputs))
+
+    @property
+    def tokens(self) -> int:
+        return self.inputs.numel()
+
+    def split(self, rows: int) -> list[Self]:
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        parts = zip(*(tensor.split(rows) for tensor in tensors.values()), strict=True)
+        return [replace(self, **dict(zip(tensors, part, strict=True))) for part in parts]
+
+
+class Transform(nn.Module):
+    """What BERT has between its last block and the vocabulary."""
+
+    def __init__(self, spec: TransformerSpec) -> None:
+        super().__init__()
+        self.dense, self.activation = nn.Linear(spec.width, spec.width), ACTIVATIONS[spec.activation]
+        self.norm = nn.LayerNorm(spec.width, spec.norm_eps)
+        nn.init.zeros_(self.dense.bias)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.norm(self.activation(self.dense(hidden)).float())
+
+
+class MaskedModel(VocabularyNetwork):
+    direction = "bidirectional"
+
+    def __init__(self, architecture: Architecture, vocabulary: int) -> None:
+        super().__init__(architecture, vocabulary)
+        assert isinstance(architecture, TransformerSpec)
+        self.transform = Transform(architecture)
+
+    def add_pairs(self) -> None:
+        """The head for next-sentence prediction. A classifier will start from its first layer."""
+        self.pooler, self.follows = nn.Linear(self.backbone.width, self.backbone.width), Exact(self.backbone.width, 2)
+
+    def forward(self, batch: MaskedBatch) -> Tensor:
+        """The summed loss."""
+        rows, length = batch.inputs.shape
+        segments = None if batch.segments is None else batch.segments.flatten()
+        layout = Layout.of([length] * rows, batch.inputs.device, segments=segments)
+        places = batch.hidden.flatten().nonzero()[:, 0]
+        firsts = torch.arange(rows * (batch.foreign is not None), device=places.device) * length
+        states = self.backbone.encode(batch.inputs.flatten(), layout, torch.cat([places, firsts]))
+        loss = self.head.loss(self.transform(states[: len(places)]), batch.targets.flatten()[places])
+        if batch.foreign is None:
+            return loss
+        pairs = F.cross_entropy(self.pair_logits(states[len(places) :]), batch.foreign, reduction="sum")
+        return loss + batch.pair_weight * pairs
+
+    def pair_logits(self, firsts: Tensor) -> Tensor:  # (B, D) -> (B, 2)
+        return self.follows(self.pooler(firsts).tanh())
+
+    def head_flops(self) -> int:
+        return round(SHARE * (super().head_flops() + 6 * self.transform.dense.weight.numel()))
