@@ -11,7 +11,7 @@ import lmlab
 from benchmarks.harness import Result, arguments, run_cold, verdict
 
 PRETRAINING = {
-    "bert": ["model=bert", "model.layers=3", "model.width=256", "budget.seconds={seconds}"],
+    "bert": ["model=bert", "model.layers=3", "budget.seconds={seconds}"],
     "elmo": ["model=elmo", "tokenizer.size=16384", "budget.seconds={seconds}"],
     "word2vec": ["model=word2vec"],
 }
@@ -22,7 +22,6 @@ CONTENDERS = {
     "elmo from scratch": ("elmo", "model.scratch=true"),
     "elmo, frozen": ("elmo", "adapter=frozen"),
     "word2vec, frozen": ("word2vec", "adapter=frozen"),
-    "word2vec": ("word2vec",),
 }
 TASKS = {
     "UD English": [
@@ -33,8 +32,8 @@ TASKS = {
     "SST-2": ["task=classify", "data.train={}/sst2/train.tsv.gz", "data.limit=2000", "data.test={}/sst2/dev.tsv"],
 }
 # Every contender tries each rate once, and the best on validation is run with the other seeds.
-RATES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
-SHARED = ["model=pretrained", "data=files", "monitor=accuracy", "budget.epochs=8", "trainer.patience=null"]
+RATES = (3e-4, 1e-3, 3e-3, 1e-2)
+SHARED = ["model=pretrained", "data=files", "monitor=accuracy", "budget.epochs=6", "trainer.validations=2"]
 
 
 def fine_tune(overrides: list[str]) -> Result:
@@ -45,7 +44,7 @@ def fine_tune(overrides: list[str]) -> Result:
 
 def main() -> None:
     parser = arguments(__doc__, "data")
-    parser.add_argument("--seconds", type=int, default=720, help="of pre-training, for each network")
+    parser.add_argument("--seconds", type=int, default=300, help="of pre-training, for each network")
     parser.add_argument("--workers", type=int, default=1, help="fine-tuning runs at a time; 0: only pre-train")
     args = parser.parse_args()
     sources = args.results.resolve() / f"transfer-{args.seconds}"

@@ -18,7 +18,7 @@ model:
   dropout: ${size.elmo.dropout} # on each LSTM's input
 
 tokenizer:
-  size: ${size.elmo.words} # that can be predicted. Any word can be read.
+  most_words: ${size.elmo.words} # that can be predicted, unless tokenizer.size is given. Any word can be read.
 
 batch_size: ${size.elmo.batch_size}
 budget:

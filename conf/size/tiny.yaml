@@ -24,7 +24,7 @@ recurrent:
 nnlm: {width: 256, embedding: 128, order: 4, batch_size: 64, tokens: 3_400_000}
 bert: {context: 64, batch_size: 32, tokens: 3_000_000, lr: {muon: 0.01, adamw: 0.002, sgd: 0.3}}
 elmo:
-  width: 256
+  width: 128
   embedding: 64
   filters: [16, 16, 32, 64]
   highways: 1
@@ -32,4 +32,4 @@ elmo:
   batch_size: 64
   dropout: 0
   words: 8192
-  tokens: 1_400_000
+  tokens: 1_600_000

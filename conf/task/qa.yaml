@@ -6,3 +6,4 @@ task: qa
 monitor: f1
 batch_size: 12
 head: {length: 384}
+budget: {default: {flops: 1.9e14}}

@@ -1,5 +1,7 @@
 """The objectives alone, with a character tokenizer, and an oracle in place of a network."""
 
+import random
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -69,6 +71,20 @@ def test_an_answer_is_found_wherever_it_lies_in_a_long_context(before, after, an
     assert found.probability == pytest.approx(1)
     assert objective.loss(torch.cat(oracle), rows) < 1e-6
     assert not tally.notes
+
+
+@pytest.mark.parametrize("pooling", ["first", "last"])
+@pytest.mark.parametrize("answers", [(Span("xy", 6),), ()])
+def test_a_crop_is_the_row_of_a_shorter_context_with_the_same_answer(answers, pooling):
+    context, found = "abcabcxyabca", set()
+    objective, [row], _ = encoded("qa", Question("why", context, answers), 24, pooling=pooling)
+    for seed in range(300):
+        crop = objective.cropped(row, random.Random(seed))
+        found.add(edges := (crop.origin[0][0], crop.origin[-1][1]))
+        moved = tuple(Span(span.text, span.start - edges[0]) for span in answers)
+        _, [expected], _ = encoded("qa", Question("why", context[slice(*edges)], moved), 24, pooling=pooling)
+        assert (crop.ids, crop.places, crop.target) == (expected.ids, expected.places, expected.target)
+    assert not answers or found == {(first, last) for first in range(7) for last in range(8, 13)}
 
 
 @pytest.mark.parametrize("abstains", [False, True])

@@ -52,7 +52,7 @@ def backbones(trained_run, small, tmp_path_factory):
         "lstm": ["model=lstm", "model.width=32", "model.embedding=32", "tokenizer=word"],
         "word2vec": ["model=word2vec", "model.width=16", "head.reader=16", "optim.lr=0.01"],
         "trained gpt": ["model=pretrained", f"model.source={trained_run}"],
-        "elmo": ["model=pretrained", f"model.source={elmo}", "head.reader=16", "adapter=frozen"],
+        "elmo": ["model=pretrained", f"model.source={elmo}", "head.reader=16", "adapter=frozen", "optim.lr=0.01"],
         "vectors": ["model=pretrained", f"model.source={folder}", "head.reader=16", "optim.lr=0.01"],
     }
 
@@ -75,6 +75,19 @@ def test_every_head_learns_on_every_backbone_and_the_saved_model_is_the_validate
     assert run.metrics[f"test/{FIGURE[task]}"] > 0.85
     losses = [float(row["val/loss"]) for row in history(tmp_path)]
     assert any(run.metrics["val/loss"] == pytest.approx(loss, rel=1e-2, abs=1e-4) for loss in losses)
+
+
+def test_a_short_run_drops_no_features_in_the_backbone_unless_asked(small, files, tmp_path):
+    source = lmlab.train([*small, "model.dropout=0.5", "budget.steps=1", f"run_dir={tmp_path / 'source'}"]).path
+
+    def trained(dropout, steps):
+        settings = [f"model.dropout={dropout}", f"budget.steps={steps}", f"run_dir={tmp_path}/{dropout}{steps}"]
+        return lmlab.train(["model=pretrained", f"model.source={source}", *files["classify"], *settings]).metrics[
+            "val/loss"
+        ]
+
+    assert trained("auto", 4) == trained("false", 4) != trained("true", 4)
+    assert trained("auto", 45) == trained("true", 45)
 
 
 def test_a_task_learns_and_reports_its_mix_of_a_frozen_elmo(backbones, files, tmp_path):

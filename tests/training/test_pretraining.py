@@ -19,7 +19,7 @@ from lmlab.training.module import TrainingModule
 MODELS = {
     "gpt": ["model=gpt"],
     "lstm": ["model=lstm", "tokenizer=word", "model.samples=2"],
-    "bert": ["model=bert", "tokenizer=word", "data.unit=document", "model.width=64"],
+    "bert": ["model=bert", "tokenizer=word", "data.unit=document", "model.width=128", "batch_size=16"],
     "elmo": ["model=elmo", "model.embedding=16", "tokenizer.size=30", "model.samples=4"],
 }
 TASKS = {"gpt": "clm", "lstm": "clm", "bert": "mlm", "elmo": "bilm"}
@@ -94,6 +94,8 @@ def test_bert_with_pairs_and_whole_words_exports_and_hands_its_pooler_to_a_class
     run = lmlab.train([*small, "model=bert", *options, f"run_dir={tmp_path / 'run'}"])
     run.load().export(tmp_path / "hf", "hf")
     assert largest_difference(read_bundle(run.path), tmp_path / "hf", texts=["a cat", "猫 sat"]) < 1e-4
+    [theirs] = transformers.pipeline("fill-mask", str(tmp_path / "hf"), top_k=1)("The cat <mask> on")
+    assert run.load().fill("The cat [MASK] on")[0].probability == pytest.approx(theirs["score"], rel=1e-4)
     _, report = transformers.BertForPreTraining.from_pretrained(tmp_path / "hf", output_loading_info=True)
     assert not report["missing_keys"] and not report["unexpected_keys"]
     (file := tmp_path / "labels.csv").write_text("text,label\n" + "".join(f"cat {n},{n % 2}\n" for n in range(40)))
@@ -103,7 +105,9 @@ def test_bert_with_pairs_and_whole_words_exports_and_hands_its_pooler_to_a_class
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_pretraining_goes_on_from_the_sources_own_score_with_its_head_and_tokenizer(name, runs, backwards, tmp_path):
+def test_pretraining_goes_on_from_the_sources_own_score_with_its_head_and_tokenizer(
+    name, runs, backwards, tmp_path, caplog
+):
     source = ["model=pretrained", f"model.source={runs[name].path}", f"task={TASKS[name]}", *backwards]
     run = lmlab.train([*source, "budget.steps=40", "batch_size=4", f"run_dir={tmp_path / 'on'}"])
     (step, before), *_, (_, after) = validations(run)
@@ -111,6 +115,7 @@ def test_pretraining_goes_on_from_the_sources_own_score_with_its_head_and_tokeni
     assert run.load().tokenizer.files() == runs[name].load().tokenizer.files()
     harmed = lmlab.train([*source, "budget.steps=2", "optim.lr=3", f"run_dir={tmp_path / 'harmed'}"])
     torch.testing.assert_close(weights(harmed), weights(runs[name]), rtol=0, atol=0)
+    assert "saved unchanged" in caplog.text
     assert harmed.metrics["val/loss"] == pytest.approx(before, rel=0.1)
 
 
@@ -182,6 +187,13 @@ def test_what_does_not_fit_together_is_refused(settings, message, runs, backward
     with pytest.raises(LmlabError, match=message):
         lmlab.train([*backwards, *given, f"run_dir={tmp_path / 'run'}"])
     assert not (tmp_path / "run").exists()
+
+
+def test_elmo_takes_a_given_word_list_and_reads_chinese_by_words(runs, backwards, tmp_path):
+    settings = ["model=elmo", f"tokenizer.source={runs['elmo'].path}", "budget.steps=1", f"run_dir={tmp_path}"]
+    model = lmlab.train([*settings, *backwards]).load()
+    assert model.tokenizer.size == 30 and model.tokenizer.encode("<unk>") == [0]
+    assert len(model.embed("我们喜欢自然", tokens=True).vector) == 3
 
 
 def test_verbs_say_what_they_need(runs):

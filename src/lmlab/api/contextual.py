@@ -36,7 +36,8 @@ class ContextualVectors:
         if not tokens:
             ids, _ = self._encode(self.parts.tokenizer.encode_batch(texts))
             return list(map(Embedding, texts, self._pooled(ids, lambda _, states: states.mean(0))))
-        rule = self.parts.predictor.spec.words if self.parts.predictor else WordRule()
+        usual = WordRule("segmented" if self.parts.tokenizer.kind in ("segmented", "cased") else "word")
+        rule = self.parts.predictor.spec.words if self.parts.predictor else usual
         return self._words(texts, list(map(rule.spans, texts)))
 
     def similarity(self, pairs: list[tuple[str, str]]) -> list[float]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Unit = Literal["line", "document"]
 
-_MASK = re.compile(r" ?(?:\[MASK\]|<mask>)", re.IGNORECASE)  # A space belongs to the piece after it.
+_MASK = re.compile(r"\[MASK\]|<mask>", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,8 @@ class LanguageVerbs(Loaded):
         for text in listed(texts):
             if len(parts := _MASK.split(text)) == 1:
                 raise LmlabError(f'"{text[:60]}" has nothing to fill. Write [MASK] in place of a token')
+            if tokenizer.kind != "char":  # A space belongs to the piece after it.
+                parts[:-1] = [part.removesuffix(" ") for part in parts[:-1]]
             sequences.append(
                 [token for ids in tokenizer.encode_batch(parts) for token in (*ids, model.masker.mask)][:-1]
             )

@@ -51,7 +51,7 @@ class Masker:
             raise LmlabError("task=mlm needs a mask token, and this tokenizer has none. Choose another")
         self.tokenizer, self.spec, self.frame, self.mask = tokenizer, spec, tokenizer.frame, specials.mask
         self.text = np.ones(tokenizer.size, bool)  # whether each id can stand for text
-        self.text[[specials.bos, specials.eos, specials.mask, *tokenizer.unused]] = False
+        self.text[list({specials.bos, specials.eos, specials.unk, specials.mask, *tokenizer.unused} - {None})] = False
         self._replacements = np.flatnonzero(self.text)
 
     def room(self, context: int) -> int:
@@ -118,4 +118,6 @@ class Masker:
 
     @cached_property
     def _ends_sentence(self) -> NDArray[np.bool_]:
-        return np.array([bool(_SENTENCE_END.search(surface)) for surface in self._surfaces])
+        ends = np.array([bool(_SENTENCE_END.search(surface)) for surface in self._surfaces]) & self.text
+        ends[self.tokenizer.specials.eos] = True
+        return ends

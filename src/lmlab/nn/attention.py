@@ -87,7 +87,7 @@ class Attention(nn.Module):
         if view.weights is not None and view.bias is not None:
             view.weights.append(self._weights(q, k, view.bias))
         causal = view.causal and view.bias is None and q.shape[2] > 1
-        if self.kernel == "blocked" and self.training and causal and not rate:
+        if self.kernel == "blocked" and q.requires_grad and causal and not rate:
             matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))
             return BlockedAttention.apply(*matrices, self.scale).view_as(q)
         if rate and q.is_cpu and not causal:  # A CPU's fused kernel has no dropout.

@@ -54,8 +54,9 @@ class CharacterCNN(nn.Module):
         windows, starts = (torch.from_numpy(part).to(tokens.device) for part in self._windows(distinct.tolist()))
         x = self.table(windows).flatten(1)  # (M, K * E)
         answers = torch.cat([bank(x[:, : bank.in_features]) for bank in self.filters], 1)  # (M, F)
-        greatest = F.embedding_bag(torch.arange(len(x), device=x.device), answers, starts, mode="max")  # (U, F)
-        return F.embedding(places, self.projection(self.highways(greatest.relu())).float())
+        # A GPU has no gradient for this in bfloat16.
+        greatest = F.embedding_bag(torch.arange(len(x), device=x.device), answers.float(), starts, mode="max")  # (U, F)
+        return F.embedding(places, self.projection(self.highways(greatest.relu().to(answers.dtype))).float())
 
     def _windows(self, tokens: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The K bytes from each on, padded past its word's end (M, K), and where each word starts (U,)."""

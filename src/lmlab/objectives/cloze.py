@@ -47,7 +47,6 @@ class MaskedLanguageModel:
         masks = [np.flatnonzero(text == masker.mask).tolist() for text in arrays]
         clozes = (self._around(text, place) for text, own in zip(arrays, masks, strict=True) for place in own)
         special = torch.from_numpy(~masker.text).to(self.network.backbone.device)
-        special[masker.tokenizer.specials.unk or masker.mask] = True
 
         def likeliest(logits: Tensor, _: Tensor) -> Tensor:
             odds = logits.softmax(1)[:, : len(special)].masked_fill(special, -1)

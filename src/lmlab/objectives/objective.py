@@ -7,6 +7,7 @@ Shapes: P places at which the head gives outputs, O outputs.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from random import Random
 from typing import Any
 
 from torch import Tensor
@@ -34,6 +35,10 @@ class Objective(ABC):
     @abstractmethod
     def read(self, record: Any, rows: Sequence[Row], logits: Sequence[Tensor]) -> Outcome:
         """From the record's rows, and the logits of each."""
+
+    def cropped(self, row: Row, draw: Random) -> Row:
+        """A random part of a training row that has the same target, where the task allows one."""
+        return row
 
     def room(self, texts: int) -> int:
         """How many tokens of one or two texts fit in a sequence."""

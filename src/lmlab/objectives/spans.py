@@ -7,7 +7,8 @@ after the whole question. One token of the frame stands for "not in this window"
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple
+from random import Random
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -54,14 +55,26 @@ class ExtractSpan(Objective):
                 tally.notes["answers that no window holds"] += 1
             for index, stretch in enumerate(stretches):
                 sequence, second = self.framed(question, ids[stretch.start : stretch.stop])
-                # A network that reads left to right can only tell at the end.
-                nothing = len(sequence) - 1 if self.spec.pooling == "last" else 0
                 target = (0, 0)
                 if answer and found[index]:
                     target = (1 + answer[0] - stretch.start, 1 + answer[-1] - stretch.start)
-                places, origin = [nothing, *range(second, second + len(stretch))], offsets[stretch.start : stretch.stop]
-                rows.append(Row(number, sequence, second, places, None if lost else target, not lost, origin))
+                origin = offsets[stretch.start : stretch.stop]
+                rows.append(self._row(number, sequence, second, None if lost else target, origin))
         return rows
+
+    def cropped(self, row: Row, draw: Random) -> Row:
+        """The context is cut anywhere on each side of the answer, which halves its cost in the mean."""
+        size, (start, end) = len(row.origin), row.target
+        pivot = draw.randint(1, size)  # Without an answer it is cut alike, or its length would tell.
+        first, last = draw.randrange(start or pivot), draw.randint(end or pivot, size)
+        ids = row.ids[: row.second] + row.ids[row.second + first : row.second + last] + row.ids[row.second + size :]
+        target = (start - first, end - first) if start else (0, 0)
+        return self._row(row.record, ids, row.second, target, row.origin[first:last])
+
+    def _row(self, record: int, ids: list[int], second: int, target: Any, origin: list[tuple[int, int]]) -> Row:
+        nothing = len(ids) - 1 if self.spec.pooling == "last" else 0  # Reading left to right, only the end can tell.
+        places = [nothing, *range(second, second + len(origin))]
+        return Row(record, ids, second, places, target, target is not None, origin)
 
     def loss(self, logits: Tensor, rows: Sequence[Row]) -> Tensor:
         grid = pad_sequence(list(logits.split([len(row.origin) + 1 for row in rows])), True, -torch.inf)

@@ -32,7 +32,7 @@ class _Runs(dict[str, str]):
 
 
 _RUNS = _Runs(lambda run: fold(" ".join(segment(run))))
-_CASED = WordRule("segmented")
+_CASED = WordRule("segmented", kept=(*WordRule().kept, "<unk>"))
 _CASED_RUNS = _Runs(lambda run: " ".join(run[start:end] for start, end in _CASED.spans(run)))
 
 

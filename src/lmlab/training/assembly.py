@@ -18,6 +18,7 @@ from lmlab.models.elmo import ElmoSpec
 from lmlab.models.static import StaticSpec
 from lmlab.models.transformer import TransformerSpec
 from lmlab.nn.adapters import LowRank
+from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.network import Network
 from lmlab.objectives.predictor import NeuralPredictor
@@ -134,7 +135,9 @@ def adapt(network: Network, spec: AdapterSpec, trained: bool) -> None:
             f"adapter={spec.kind} would freeze random weights. Start from model=pretrained, or leave it out"
         )
     backbone = network.backbone
-    (backbone if isinstance(network, TaskModel) else network).requires_grad_(False)  # A vocabulary's head is not new.
+    for name, part in network.named_children():
+        if name in ("backbone", "transform") or isinstance(part, VocabularyHead):  # Any other head is the task's.
+            part.requires_grad_(False)
     if spec.kind == "lora":
         if not isinstance(network.architecture, TransformerSpec):
             raise LmlabError("adapter=lora needs a Transformer. For this model choose adapter=frozen or none")

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from random import Random
 from typing import Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from lmlab.errors import LmlabError
 from lmlab.evaluation.tasks import evaluate
 from lmlab.nn.adapters import Rescaled, UsedRows
 from lmlab.objectives.predictor import NeuralPredictor
-from lmlab.objectives.rows import Tally, TaskBatch, flat_ids
+from lmlab.objectives.rows import Row, Tally, TaskBatch, flat_ids
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training import assembly
 from lmlab.training.plan import Course
@@ -45,7 +46,7 @@ class FineTuning(Course):
         network, kept = assembly.assemble_network(start, spec, examples)
         self.network = network
         self.model = replace(start, weights={}, task=task, head=spec)
-        self.parameters = sum(weight.numel() for weight in network.parameters())
+        self.parameters = network.count_parameters()
         self.rates = assembly.usual_rates(network, adapter, trained)
         assembly.adapt(network, adapter, trained)
 
@@ -53,7 +54,8 @@ class FineTuning(Course):
         self.rows = [row for row in network.objective.encode(examples.train, self.model.tokenizer, tally) if row.terms]
         if not self.rows:
             raise LmlabError(f"{examples.name} has no example that fits in {spec.length} tokens. Raise head.length")
-        lengths = [len(row.ids) for row in self.rows]
+        self.crop, self._text_tokens = head.crop, sum(len(row.ids) for row in self.rows)
+        lengths = [len(row.ids) for row in self._visited(self.rows, 0)]
         if batch_size == "auto":
             batch_size = _BATCH * (1 + (len(lengths) >= _MANY))
         self.batch_size, self.epoch_tokens = min(batch_size, len(lengths)), sum(lengths)
@@ -73,13 +75,16 @@ class FineTuning(Course):
             network.set_submodule("head.out", Rescaled(network.head.out, torch.tensor([r.target for r in self.rows])))
 
     def batch(self, step: int) -> TaskBatch:
-        return TaskBatch(
-            [self.rows[index] for index in shuffled_batch(len(self.rows), self.batch_size, self.seed, step)]
-        )
+        chosen = shuffled_batch(len(self.rows), self.batch_size, self.seed, step)
+        return TaskBatch(self._visited([self.rows[index] for index in chosen], step))
+
+    def _visited(self, rows: list[Row], step: int) -> list[Row]:
+        draw = Random(f"{self.seed} {step}")
+        return [self.network.objective.cropped(row, draw) for row in rows] if self.crop else rows
 
     def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
         if not (records := self.examples.val):
             return None
-        count = min(len(records), max(1, tokens * len(self.examples.train) // self.epoch_tokens))
+        count = min(len(records), max(1, tokens * len(self.examples.train) // self._text_tokens))
         sample = [records[index * len(records) // count] for index in range(count)]
         return evaluate(NeuralPredictor(self.network, self.model.tokenizer, dtype), sample).metrics

@@ -24,6 +24,7 @@ class HeadSettings(Spec, frozen=True):
     pooling: Literal["first", "last", "mean"] | None
     reader: Annotated[int, msgspec.Meta(ge=0)] | None
     dropout: Fraction
+    crop: bool
 
 
 class AdapterSpec(Spec, frozen=True):

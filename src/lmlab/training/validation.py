@@ -39,6 +39,15 @@ class KeepBest(Callback):
             log.info(f"Stopping early: {progress.setbacks} validations in a row fell short of the best {plan.monitor}")
             trainer.should_stop = True
 
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        plan, progress = module.plan, module.progress
+        if plan.course.continued and module.finished:
+            before = progress.history[0][f"val/{plan.monitor}"]
+            if progress.best == before:
+                log.warning(f"No validation beat the source's {plan.monitor}, so it is saved unchanged. Lower optim.lr")
+            else:
+                log.info(f"On the validation sample, {plan.monitor} went from {before:.3f} to {progress.best:.3f}")
+
     def _validate(self, module: TrainingModule, row: dict[str, float]) -> None:
         plan, progress = module.plan, module.progress
         if not all(weight.isfinite().all() for weight in module.parameters() if weight.requires_grad):

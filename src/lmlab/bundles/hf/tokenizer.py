@@ -17,7 +17,8 @@ _UNKNOWN = SPECIAL_NAMES[0]
 _FIXED = len(SPECIAL_NAMES) + 256
 
 
-def convert(tokenizer: interfaces.Tokenizer) -> Any:
+def convert(tokenizer: interfaces.Tokenizer, masks: bool) -> Any:
+    """If it reads `masks`, they take the space before them, as a piece would."""
     if isinstance(tokenizer, PretrainedTokenizer):
         return Tokenizer.from_buffer(tokenizer.model)
     # With real spaces in the pieces, nothing is normalised, and a literal U+2581 falls back to bytes as in ours.
@@ -38,7 +39,9 @@ def convert(tokenizer: interfaces.Tokenizer) -> Any:
         backend = _words(ids)
     else:
         raise Unsupported(f"tokenizer={tokenizer.kind}")
-    backend.add_special_tokens([AddedToken(name, normalized=False) for name in SPECIAL_NAMES])
+    stripping = SPECIALS.mask if masks and tokenizer.kind != "char" else None
+    added = [AddedToken(name, normalized=False, lstrip=token == stripping) for token, name in enumerate(SPECIAL_NAMES)]
+    backend.add_special_tokens(added)
     return backend
 
 

@@ -38,7 +38,11 @@ def write(stored: Stored, folder: Path) -> None:
         if not isinstance(spec := stored.architecture, TransformerSpec):
             raise Unsupported(f"model.kind={spec.kind}")
         family = _choose_family(stored, spec)
-        backend, weights, vocabulary = convert(stored.tokenizer), dict(stored.weights), stored.vocabulary
+        backend, weights, vocabulary = (
+            convert(stored.tokenizer, stored.task == "mlm"),
+            dict(stored.weights),
+            stored.vocabulary,
+        )
         tokens = _special_tokens(stored, family, backend)
         if tokens["pad"] == vocabulary:
             weights[TABLE], vocabulary = torch.cat([weights[TABLE], torch.zeros(1, spec.width)]), vocabulary + 1
@@ -136,7 +140,8 @@ def _tokenizer_config(stored: Stored, spec: TransformerSpec, backend: Any, token
         "model_max_length": spec.context,
         "model_input_names": ["input_ids", *(["token_type_ids"] if spec.segments > 1 else []), "attention_mask"],
         "padding_side": "left" if stored.task == "clm" else "right",  # Generation goes on from the last column.
-        "split_special_tokens": True,  # Text that spells a special token stays text.
+        # Text that spells a special token stays text, but transformers has no other way to be given a mask.
+        "split_special_tokens": stored.task != "mlm",
         "clean_up_tokenization_spaces": False,
         **{f"{role}_token": backend.id_to_token(token) for role, token in tokens.items()},
     }
