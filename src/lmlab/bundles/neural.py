@@ -1,6 +1,7 @@
 """Saving and loading the bundle of a neural model, and building a network around stored weights."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -74,16 +75,21 @@ def read_bundle(source: Path) -> Stored:
     )
 
 
-def assemble(stored: Stored, source: object = "the model") -> Network:
-    """The network, in float32 on the CPU. It shares the memory of weights that are so already."""
-    with NoRandomWeights():
+def assemble(stored: Stored, source: object = "the model", training: bool = False) -> Network:
+    """The network, in float32 on the CPU. It shares the memory of weights that are so already.
+
+    For `training` it has its own, which are random if none are stored.
+    """
+    random = training and not stored.weights
+    with nullcontext() if random else NoRandomWeights():
         if stored.head:
             network: Network = TaskModel(stored.architecture, stored.vocabulary, stored.head)
         else:
             network = _NETWORKS[stored.task](stored.architecture, stored.vocabulary)
-    load_weights(network, stored.without(PAIR_WEIGHTS).weights, source)
+    if not random:
+        load_weights(network, stored.without(PAIR_WEIGHTS).weights, source, copy=training)
     network.backbone.bind(stored.tokenizer)
-    return network.eval()
+    return network.train(training)
 
 
 def load_weights(

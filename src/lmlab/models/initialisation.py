@@ -4,7 +4,7 @@
 induction circuit (Olsson et al., 2022): two heads that together continue "... A B ... A" with B. Copying names and
 rare words from the context is worth much, but a small network would need many times its budget to discover the
 circuit, since neither head is of use for copying without the other. "neighbours" does the like for BERT, which with
-random positions spends its first millions of tokens as a bag of words: each head starts by looking at a token nearby.
+random positions spends its first millions of tokens as a bag of words: the first heads start by looking nearby.
 These are only starting values, which training is free to change: the architecture stays a stock one.
 """
 
@@ -70,7 +70,7 @@ def _aim_at_neighbours(embedding: Tensor, table: Tensor, blocks: Sequence[Block]
     embedding[:, : 2 * waves] = 0
     table.zero_()[:, : 2 * waves] = size * torch.cat([angles.cos(), angles.sin()], 1)
     gain = math.sqrt(_SHARPNESS / (_POSITION_SHARE * geometry.width * blocks[0].attention.scale))
-    for block in blocks:
+    for block in blocks[: -(-len(blocks) // 2)]:  # The later half stays free to look at the whole text.
         query, key = (matrix.view(-1, geometry.head_width, geometry.width) for matrix in _matrices(block)[:2])
         key[:, : 2 * waves, : 2 * waves] += gain * torch.eye(2 * waves)
         for head in range(len(query)):
