@@ -41,7 +41,7 @@ def test_both_losses_and_their_gradients_are_those_of_transformers_however_the_b
     draw = np.random.default_rng(0)
     inputs, targets = draw.integers(5, stored.vocabulary, (2, 4, 9))
     hidden, segments = draw.random((4, 9)) < 0.3, (np.arange(9) > np.arange(2, 6)[:, None]).astype(np.int64)
-    batch = MaskedBatch.of(Masked(inputs, targets, hidden, segments, np.array([0, 1, 1, 0])))
+    batch = MaskedBatch.of(Masked(inputs, targets, hidden, segments, np.array([0, 1, 1, 0])), inputs.size)
     labels = {"labels": batch.targets.where(batch.hidden, -100), "next_sentence_label": batch.foreign}
     expected = reference(batch.inputs, token_type_ids=batch.segments, **labels).loss
     loss = sum(map(network, batch.split(rows))) / batch.count

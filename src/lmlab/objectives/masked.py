@@ -28,18 +28,15 @@ class MaskedBatch:
     hidden: Tensor  # (B, T): whether each is to be restored
     segments: Tensor | None = None  # (B, T): 1 in the second text
     foreign: Tensor | None = None  # (B,): 1 if that comes from another place
+    tokens: int = 0  # of the corpus, so without the frames
     count: int = 0  # the terms in the summed loss of the whole batch
     pair_weight: float = 0.0  # of a pair's loss among those terms, so that the two means count alike
 
     @classmethod
-    def of(cls, masked: Masked) -> Self:
+    def of(cls, masked: Masked, tokens: int) -> Self:
         count = max(1, int(masked.hidden.sum()))
         batch = cls(*(None if part is None else torch.from_numpy(part) for part in masked))  # type: ignore[arg-type]
-        return replace(batch, count=count, pair_weight=count / len(masked.inputs))
-
-    @property
-    def tokens(self) -> int:
-        return self.inputs.numel()
+        return replace(batch, tokens=tokens, count=count, pair_weight=count / len(masked.inputs))
 
     def split(self, rows: int) -> list[Self]:
         tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}

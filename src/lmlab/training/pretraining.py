@@ -118,7 +118,7 @@ class MaskedPretraining(Pretraining):
     network: MaskedModel
 
     def batch(self, step: int) -> MaskedBatch:
-        return MaskedBatch.of(self.masker.batch(self.windows, step))
+        return MaskedBatch.of(self.masker.batch(self.windows, step), self.windows.batch_tokens)
 
     def _set_up(self) -> Windows:
         self.masker = Masker(self.corpus.tokenizer, self.masking)
