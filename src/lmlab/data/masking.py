@@ -51,7 +51,8 @@ class Masker:
             raise LmlabError("task=mlm needs a mask token, and this tokenizer has none. Choose another")
         self.tokenizer, self.spec, self.frame, self.mask = tokenizer, spec, tokenizer.frame, specials.mask
         self.text = np.ones(tokenizer.size, bool)  # whether each id can stand for text
-        self.text[list({specials.bos, specials.eos, specials.unk, specials.mask, *tokenizer.unused} - {None})] = False
+        special = (specials.bos, specials.eos, specials.unk, specials.mask, *tokenizer.unused)
+        self.text[[token for token in special if token is not None]] = False
         self._replacements = np.flatnonzero(self.text)
 
     def room(self, context: int) -> int:
