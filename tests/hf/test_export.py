@@ -84,7 +84,7 @@ def random_model(spec, tokenizer, task, **changes):
 def difference(stored, folder):
     write_model(stored, folder)
     frame = Frame((stored.tokenizer.specials.bos,), (), ()) if stored.task == "clm" else None
-    return largest_difference(stored, folder, frame)
+    return largest_difference(stored, folder, frame, **{"split_special_tokens": True} if stored.task == "mlm" else {})
 
 
 @pytest.mark.parametrize("task", ["pretraining", "classify", "similarity", "tag", "qa"])

@@ -29,7 +29,7 @@ def test_a_published_model_and_its_export_give_the_logits_of_transformers(tmp_pa
     imported = largest_difference(stored, name, split_special_tokens=True)
     write_model(stored, tmp_path / "out")
     frame = Frame((stored.tokenizer.specials.bos,), (), ()) if stored.task == "clm" else None
-    exported = largest_difference(stored, tmp_path / "out", frame)
+    exported = largest_difference(stored, tmp_path / "out", frame, split_special_tokens=True)
     (tmp_path / "out" / "model.safetensors").unlink()
     print(f"{name}: {imported:.1e} imported, {exported:.1e} exported")
     assert max(imported, exported) < 1e-4
