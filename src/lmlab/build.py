@@ -125,10 +125,7 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(spec.seed)
             if isinstance(material, Corpus):
-                context, masking = (
-                    window_length(model, start.architecture),
-                    spec.masking or MaskingSpec(),
-                )
+                context, masking = window_length(model, start.architecture), spec.masking or MaskingSpec()
                 course: Course = COURSES[spec.task](
                     material, start, context, spec.adapter, spec.batch_size, spec.seed, masking
                 )

@@ -21,7 +21,7 @@ from lmlab.errors import LmlabError
 from lmlab.hardware import autocast
 from lmlab.models.word2vec.vectors import Embedding, Floats, unit
 from lmlab.nn.layout import Layout
-from lmlab.objectives.rows import Tally, like_lengths
+from lmlab.objectives.rows import Tally, in_like_lengths
 from lmlab.text.words import Spans, WordRule
 
 
@@ -81,15 +81,16 @@ class ContextualVectors:
     def _pooled(self, sequences: list[list[int]], pool: Callable[[int, Floats], Floats]) -> list[Floats]:
         """`pool` takes a sequence's number and its states (T, D)."""
         assert self.parts.network is not None
-        device, results = self.parts.network.backbone.device, {}
-        for batch in like_lengths(list(map(len, sequences)), device, self.batch_size):
+        device = self.parts.network.backbone.device
+
+        def run(batch: list[int]) -> list[Floats]:
             lengths = [len(sequences[index]) for index in batch]
             tokens = torch.tensor([token for index in batch for token in sequences[index]], device=device)
             with torch.inference_mode(), autocast(device, self.parts.dtype or torch.float32):
                 states = self._states(tokens, Layout.of(lengths, device)).float().cpu()
-            for index, own in zip(batch, states.split(lengths), strict=True):
-                results[index] = pool(index, own.numpy())
-        return [results[index] for index in range(len(sequences))]
+            return [pool(index, own.numpy()) for index, own in zip(batch, states.split(lengths), strict=True)]
+
+        return in_like_lengths(run, list(map(len, sequences)), device, self.batch_size)
 
     def _states(self, tokens: torch.Tensor, layout: Layout) -> torch.Tensor:
         assert self.parts.network is not None

@@ -90,8 +90,8 @@ class ProjectedLSTM(nn.Module):
         return (output @ self.projection.T).float(), after
 
 
-class Direction(nn.Module):
-    """Layers after the first add to their input."""
+class Stack(nn.Module):
+    """The LSTMs of one direction. Layers after the first add to their input."""
 
     def __init__(self, spec: ElmoSpec) -> None:
         super().__init__()
@@ -118,7 +118,7 @@ class Elmo(Streaming):
         super().__init__()
         self.spec, self.width = spec, 2 * spec.embedding
         self.embedding = CharacterCNN(spec.characters, spec.filters, spec.highways, spec.embedding)
-        self.forwards, self.backwards = Direction(spec), Direction(spec)
+        self.forwards, self.backwards = Stack(spec), Stack(spec)
         self.carried = spec.layers * sum(cast(ProjectedLSTM, self.forwards.cells[0]).state)
 
     def bind(self, tokenizer: Tokenizer) -> None:

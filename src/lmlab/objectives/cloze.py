@@ -4,6 +4,7 @@ Shapes: P hidden places, V vocabulary entries.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from lmlab.hardware import autocast
 from lmlab.interfaces import Tokenizer
 from lmlab.nn.layout import Layout
 from lmlab.objectives.masked import MaskedModel
-from lmlab.objectives.rows import like_lengths
+from lmlab.objectives.rows import in_like_lengths
 
 _HELD = 4096  # sequences at a time, since pseudo-likelihood makes one for each token
 _ROWS = 256  # of logits at a time
@@ -38,8 +39,16 @@ class MaskedLanguageModel:
         batch_size: int | None = None,
     ) -> None:
         self.network, self.dtype, self.batch_size = network, dtype, batch_size
-        self.masker = Masker(tokenizer, MaskingSpec())
-        self.room = self.masker.room(network.architecture.context)
+        self.tokenizer = tokenizer
+
+    @cached_property
+    def masker(self) -> Masker:
+        """It goes through the whole vocabulary, which a model that only embeds can spare."""
+        return Masker(self.tokenizer, MaskingSpec())
+
+    @cached_property
+    def room(self) -> int:
+        return self.masker.room(self.network.architecture.context)
 
     def best(self, texts: Sequence[Sequence[int]], top: int) -> list[list[list[tuple[int, float]]]]:
         """For each mask of each text, the likeliest tokens that are text, with their probabilities."""
@@ -60,7 +69,7 @@ class MaskedLanguageModel:
 
         The sum is the pseudo-log-likelihood (Salazar et al., 2020). End tokens part the records, and get zero.
         """
-        eos, stream = self.masker.tokenizer.specials.eos, np.concatenate([sequence[1:] for sequence in sequences])
+        eos, stream = self.tokenizer.specials.eos, np.concatenate([sequence[1:] for sequence in sequences])
         records = np.split(stream.astype(np.int64), np.flatnonzero(stream == eos) + 1)
         clozes = (self._around(record[:-1], place) for record in records for place in range(len(record) - 1))
         scores = np.zeros(len(stream), np.float32)
@@ -73,7 +82,7 @@ class MaskedLanguageModel:
 
     def metrics(self, windows: Iterable[NDArray[np.integer]]) -> dict[str, float]:
         """Under the standard masking, which depends only on a window and its number. None may exceed `room`."""
-        unk, counts = self.masker.tokenizer.specials.unk, np.zeros(2)
+        unk, counts = self.tokenizer.specials.unk, np.zeros(2)
 
         def hide(number: int, window: NDArray[np.integer]) -> Cloze:
             masked = self.masker.corrupt(
@@ -91,28 +100,33 @@ class MaskedLanguageModel:
 
     def _around(self, text: Ids, place: int) -> Cloze:
         """Of a text that is too long, the stretch that has this place nearest its middle."""
-        first, frame = max(0, min(place - self.room // 2, len(text) - self.room)), self.masker.frame
-        ids, at = np.r_[frame.start, text[first : first + self.room], frame.end].astype(np.int64), len(frame.start)
-        ids[at + place - first] = self.masker.mask
-        return Cloze(ids, np.array([at + place - first]), text[place : place + 1])
+        first = max(0, min(place - self.room // 2, len(text) - self.room))
+        [ids], at = (
+            self.masker.framed(text[None, first : first + self.room]),
+            len(self.masker.frame.start) + place - first,
+        )
+        ids[at] = self.masker.mask
+        return Cloze(ids, np.array([at]), text[place : place + 1])
 
     def _read(self, clozes: Iterable[Cloze], take: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """What `take` keeps of the logits (P, V) and the answers (P,), for all places in order."""
-        network, device, clozes, results = self.network, self.network.backbone.device, iter(clozes), []
+        network, device, clozes = self.network, self.network.backbone.device, iter(clozes)
+
+        def run(batch: list[int]) -> Sequence[Tensor]:
+            ids, places, answers = zip(*(held[index] for index in batch), strict=True)
+            lengths, counts = list(map(len, ids)), list(map(len, places))
+            wanted = np.concatenate(places) + (np.cumsum(lengths) - lengths).repeat(counts)
+            tokens, at, right = (
+                torch.from_numpy(part).to(device) for part in (np.concatenate(ids), wanted, np.concatenate(answers))
+            )
+            with torch.inference_mode(), autocast(device, self.dtype):
+                states = network.transform(network.backbone.encode(tokens, Layout.of(lengths, device), at))
+                taken = torch.cat(list(map(take, map(network.head, states.split(_ROWS)), right.split(_ROWS))))
+            return taken.cpu().split(counts)
+
+        results = []
         while held := list(islice(clozes, _HELD)):
-            found: dict[int, Tensor] = {}
-            for batch in like_lengths([len(cloze.ids) for cloze in held], device, self.batch_size):
-                ids, places, answers = zip(*(held[index] for index in batch), strict=True)
-                lengths, counts = list(map(len, ids)), list(map(len, places))
-                wanted = np.concatenate(places) + (np.cumsum(lengths) - lengths).repeat(counts)
-                tokens, at, right = (
-                    torch.from_numpy(part).to(device) for part in (np.concatenate(ids), wanted, np.concatenate(answers))
-                )
-                with torch.inference_mode(), autocast(device, self.dtype):
-                    states = network.transform(network.backbone.encode(tokens, Layout.of(lengths, device), at))
-                    taken = torch.cat(list(map(take, map(network.head, states.split(_ROWS)), right.split(_ROWS))))
-                found.update(zip(batch, taken.cpu().split(counts), strict=True))
-            results.append(torch.cat([found[index] for index in range(len(held))]))
+            results.append(torch.cat(in_like_lengths(run, [len(cloze.ids) for cloze in held], device, self.batch_size)))
         return torch.cat(results) if results else torch.empty(0)
 
 

@@ -80,11 +80,8 @@ class MaskedModel(VocabularyNetwork):
         loss = self.head.loss(self.transform(states[: len(places)]), batch.targets.flatten()[places])
         if batch.foreign is None:
             return loss
-        pairs = F.cross_entropy(self.pair_logits(states[len(places) :]), batch.foreign, reduction="sum")
+        pairs = F.cross_entropy(self.follows(self.pooler(states[len(places) :]).tanh()), batch.foreign, reduction="sum")
         return loss + batch.pair_weight * pairs
-
-    def pair_logits(self, firsts: Tensor) -> Tensor:  # (B, D) -> (B, 2)
-        return self.follows(self.pooler(firsts).tanh())
 
     def head_flops(self) -> int:
         return round(SHARE * (super().head_flops() + 6 * self.transform.dense.weight.numel()))

@@ -9,7 +9,7 @@ from lmlab.data.records import Record
 from lmlab.hardware import autocast
 from lmlab.interfaces import Tokenizer
 from lmlab.objectives.outcomes import Outcomes
-from lmlab.objectives.rows import Row, Tally, like_lengths
+from lmlab.objectives.rows import Row, Tally, in_like_lengths
 from lmlab.objectives.task_model import TaskModel
 
 
@@ -46,10 +46,10 @@ class NeuralPredictor:
         return self._logits(self.objective.encode(records, self.tokenizer, Tally()))
 
     def _logits(self, rows: list[Row]) -> list[Tensor]:
+        def run(batch: list[int]) -> Sequence[Tensor]:
+            logits = self.network.logits([rows[index] for index in batch]).cpu()
+            return logits.split([len(rows[index].places or [0]) for index in batch])
+
         device = self.network.backbone.device
-        results: dict[int, Tensor] = {}
         with torch.inference_mode(), autocast(device, self.dtype):
-            for batch in like_lengths([len(row.ids) for row in rows], device, self.batch_size):
-                logits = self.network.logits([rows[index] for index in batch]).cpu()
-                results.update(zip(batch, logits.split([len(rows[i].places or [0]) for i in batch]), strict=True))
-        return [results[index] for index in range(len(rows))]
+            return in_like_lengths(run, [len(row.ids) for row in rows], device, self.batch_size)

@@ -1,16 +1,18 @@
 """Records as sequences of tokens, and sequences as batches."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lmlab.nn.layout import Layout
+
+T = TypeVar("T")
 
 _CPU_TOKENS = 2048  # in one pass without gradients, padding included
 _GPU_TOKENS = 32768
@@ -84,11 +86,13 @@ def tokens_a_pass(device: torch.device) -> int:
     return _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
 
 
-def like_lengths(lengths: Sequence[int], device: torch.device, batch_size: int | None) -> list[list[int]]:
-    """The numbers of these sequences, in batches that need little padding, the longest first."""
-    order, batches, done = sorted(range(len(lengths)), key=lambda index: -lengths[index]), [], 0
-    tokens = tokens_a_pass(device)
-    while done < len(order):
-        batches.append(order[done : done + (batch_size or max(1, tokens // max(1, lengths[order[done]])))])
-        done += len(batches[-1])
-    return batches
+def in_like_lengths(
+    run: Callable[[list[int]], Iterable[T]], lengths: Sequence[int], device: torch.device, batch_size: int | None
+) -> list[T]:
+    """A result for each of these sequences, in order. `run` takes their numbers in batches that need little padding."""
+    order, tokens = sorted(range(len(lengths)), key=lambda index: -lengths[index]), tokens_a_pass(device)
+    results: dict[int, T] = {}
+    while (done := len(results)) < len(order):
+        batch = order[done : done + (batch_size or max(1, tokens // max(1, lengths[order[done]])))]
+        results.update(zip(batch, run(batch), strict=True))
+    return [results[index] for index in range(len(order))]

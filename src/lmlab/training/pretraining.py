@@ -56,7 +56,7 @@ class Pretraining(Course):
         network = assemble(replace(start, tokenizer=corpus.tokenizer), start.parent, training=True)
         self.network = network = cast(VocabularyNetwork, network)
         self.windows = self._set_up()
-        if network.head.bias is not None:
+        if network.head.bias is not None and (network.head.samples or not trained):
             counts = torch.from_numpy(corpus.train.counts(len(network.head.bias)))
             network.head.prime(counts, keep_bias=trained)
         self.parameters = network.count_parameters()
