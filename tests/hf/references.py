@@ -8,7 +8,9 @@ import torch
 import transformers
 from tokenizers import models, pre_tokenizers, trainers
 
+from lmlab.bundles.hf import write_model
 from lmlab.bundles.neural import assemble
+from lmlab.interfaces import Frame
 from lmlab.nn.layout import Layout
 from lmlab.objectives.rows import Row
 
@@ -92,6 +94,13 @@ def save_model(folder, family, task, spare_rows=0, **options):
 
 def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
+
+
+def exported_difference(stored, folder):
+    """The export is read with its own settings, but for the mask token, which a masked model looks for in text."""
+    write_model(stored, folder)
+    frame = Frame((stored.tokenizer.specials.bos,), (), ()) if stored.task == "clm" else None
+    return largest_difference(stored, folder, frame, **{"split_special_tokens": True} if stored.task == "mlm" else {})
 
 
 @torch.no_grad()

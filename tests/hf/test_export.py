@@ -7,7 +7,16 @@ import torch
 import transformers
 from msgspec import structs
 from safetensors import SafetensorError
-from tests.hf.references import CAUSAL, CORPUS, LABELS, SHAPES, TEXTS, largest_difference, save_model
+from tests.hf.references import (
+    CAUSAL,
+    CORPUS,
+    LABELS,
+    SHAPES,
+    TEXTS,
+    exported_difference,
+    largest_difference,
+    save_model,
+)
 
 import lmlab
 from lmlab.bundles.hf import read_model, write_model
@@ -81,20 +90,14 @@ def random_model(spec, tokenizer, task, **changes):
     return Stored(spec, tokenizer, weights, task, head)
 
 
-def difference(stored, folder):
-    write_model(stored, folder)
-    frame = Frame((stored.tokenizer.specials.bos,), (), ()) if stored.task == "clm" else None
-    return largest_difference(stored, folder, frame, **{"split_special_tokens": True} if stored.task == "mlm" else {})
-
-
-@pytest.mark.parametrize("task", ["pretraining", "classify", "similarity", "tag", "qa"])
+@pytest.mark.parametrize("task", ["pretraining", "bare", "classify", "similarity", "tag", "qa"])
 @pytest.mark.parametrize("family", SHAPES)
 def test_a_hub_model_with_a_new_head_gives_our_logits_in_transformers(tmp_path, family, task):
     save_model(tmp_path / "base", family, "clm" if family in CAUSAL else "mlm" if task == "pretraining" else None)
     stored = read_model(str(tmp_path / "base"), "model")
-    if task != "pretraining":
+    if task not in ("pretraining", "bare"):
         stored = replace(random_model(stored.architecture, stored.tokenizer, task), family=family)
-    assert difference(stored, tmp_path / "out") < 1e-4
+    assert exported_difference(stored, tmp_path / "out") < 1e-4
     again = read_model(str(tmp_path / "out"), "model")
     assert (again.architecture, again.task, again.family) == (stored.architecture, stored.task, family)
     assert not stored.head or structs.replace(again.head, dropout=stored.head.dropout) == stored.head
@@ -113,7 +116,7 @@ def test_a_hub_model_with_a_new_head_gives_our_logits_in_transformers(tmp_path, 
     ],
 )
 def test_our_own_models_give_our_logits_in_transformers(tmp_path, pieces, spec, task, family):
-    assert difference(random_model(spec, pieces, task), tmp_path / "out") < 1e-4
+    assert exported_difference(random_model(spec, pieces, task), tmp_path / "out") < 1e-4
     assert json.loads((tmp_path / "out" / "config.json").read_bytes())["model_type"] == family
 
 

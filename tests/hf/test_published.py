@@ -1,10 +1,9 @@
 """Real weights: into lmlab, and out again."""
 
 import pytest
-from tests.hf.references import largest_difference
+from tests.hf.references import exported_difference, largest_difference
 
-from lmlab.bundles.hf import read_model, write_model
-from lmlab.interfaces import Frame
+from lmlab.bundles.hf import read_model
 
 SMALL = [
     "distilbert/distilgpt2",
@@ -27,9 +26,7 @@ LARGE = [
 def test_a_published_model_and_its_export_give_the_logits_of_transformers(tmp_path, name):
     stored = read_model(name, "model")
     imported = largest_difference(stored, name, split_special_tokens=True)
-    write_model(stored, tmp_path / "out")
-    frame = Frame((stored.tokenizer.specials.bos,), (), ()) if stored.task == "clm" else None
-    exported = largest_difference(stored, tmp_path / "out", frame, split_special_tokens=True)
+    exported = exported_difference(stored, tmp_path / "out")
     (tmp_path / "out" / "model.safetensors").unlink()
     print(f"{name}: {imported:.1e} imported, {exported:.1e} exported")
     assert max(imported, exported) < 1e-4
