@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
+from tests.training.runs import HALF_PRECISIONS, crash_after
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.training.module import TrainingModule
 
 FILLER = ["the", "sat", "on", "a", "mat", "log", "and", "saw"]
 ANIMALS = ["cat", "dog", "bird"]
@@ -113,18 +113,7 @@ def test_an_adapter_changes_only_what_it_should_and_leaves_a_plain_model(
     assert changed == {"none": backbone, "lora": matrices, "frozen": set()}[adapter]
 
 
-GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-
-@pytest.mark.parametrize(
-    "fast",
-    [
-        "trainer.precision=bfloat16",
-        pytest.param("trainer=gpu trainer.precision=auto", marks=GPU),
-        pytest.param("trainer=gpu trainer.precision=float16", marks=GPU),
-        pytest.param("trainer=gpu trainer.precision=auto trainer.compile=true", marks=GPU),
-    ],
-)
+@pytest.mark.parametrize("fast", HALF_PRECISIONS)
 @pytest.mark.parametrize(
     ("backbone", "task", "adapter"),
     [
@@ -154,14 +143,10 @@ def test_half_precision_follows_float32(backbone, task, adapter, fast, backbones
 
 
 @pytest.mark.parametrize("adapter", ["none", "lora"])
-def test_a_stopped_run_resumes_to_the_same_weights(adapter, backbones, files, tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights(adapter, backbones, files, tmp_path):
     settings = [*backbones["trained gpt"], *files["tag"], f"adapter={adapter}", "budget.steps=12"]
     lmlab.train([*settings, f"run_dir={tmp_path / 'whole'}"])
-    step = TrainingModule.training_step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            TrainingModule, "training_step", lambda self, batch: 1 / (8 - self.progress.steps) and step(self, batch)
-        )
+    with crash_after(8):
         lmlab.train([*settings, f"run_dir={tmp_path / 'broken'}"])
     lmlab.train([f"resume={tmp_path / 'broken'}"])
     torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=0, rtol=0)

@@ -1,11 +1,11 @@
 import pytest
 import torch
 from safetensors.torch import load_file
+from tests.training.runs import GPU, crash_after
 
 import lmlab
-from lmlab.training.module import TrainingModule
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = GPU
 
 MODELS = [
     ["model=gpt", "model.heads=2", "model.kv_heads=1"],
@@ -48,14 +48,11 @@ def test_decoding_and_scores_agree_with_the_cpu(train, model):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("model", ["model=gpt", "model=lstm"])
-def test_a_run_resumes_on_the_gpu(train, model, precision, monkeypatch):
+def test_a_run_resumes_on_the_gpu(train, model, precision):
     job = [f"trainer.precision={precision}", "model.dropout=0.1", "trainer.checkpoint_seconds=1e-9", "budget.steps=12"]
     job.append(model)
-    unbroken, step = train("unbroken", *job), TrainingModule.training_step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            TrainingModule, "training_step", lambda self, batch: 1 / (self.progress.steps - 7) and step(self, batch)
-        )
+    unbroken = train("unbroken", *job)
+    with crash_after(7):
         train("broken", *job)
     weights = [load_file(run.path / "model" / "weights.safetensors") for run in (unbroken, train("broken", *job))]
     torch.testing.assert_close(*weights, atol=2e-3, rtol=0)

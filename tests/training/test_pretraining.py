@@ -9,12 +9,12 @@ import torch
 import transformers
 from safetensors.torch import load_file
 from tests.hf.references import largest_difference, save_model
+from tests.training.runs import HALF_PRECISIONS, crash_after
 
 import lmlab
 from lmlab import LmlabError
 from lmlab.bundles.neural import read_bundle
 from lmlab.cli import main
-from lmlab.training.module import TrainingModule
 
 MODELS = {
     "gpt": ["model=gpt"],
@@ -23,7 +23,6 @@ MODELS = {
     "elmo": ["model=elmo", "model.embedding=16", "tokenizer.size=30", "model.samples=4"],
 }
 TASKS = {"gpt": "clm", "lstm": "clm", "bert": "mlm", "elmo": "bilm"}
-GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture(scope="module")
@@ -133,30 +132,19 @@ def test_a_hub_model_goes_on_and_exports(family, task, adapter, backwards, tmp_p
 
 
 @pytest.mark.parametrize("name", ["bert", "elmo", "continued"])
-def test_a_stopped_run_resumes_to_the_same_weights(name, runs, small, backwards, tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights(name, runs, small, backwards, tmp_path):
     continued = ["model=pretrained", f"model.source={runs['bert'].path}", "task=mlm", "masking.next_sentence=true"]
     settings = [*small, *MODELS[name], "model.dropout=0.1"] if name in MODELS else [*continued, *backwards]
     settings += ["budget.steps=10", "trainer.validations=2"]
-    whole, step = lmlab.train([*settings, f"run_dir={tmp_path / 'whole'}"]), TrainingModule.training_step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            TrainingModule, "training_step", lambda self, batch: 1 / (7 - self.progress.steps) and step(self, batch)
-        )
+    whole = lmlab.train([*settings, f"run_dir={tmp_path / 'whole'}"])
+    with crash_after(7):
         lmlab.train([*settings, f"run_dir={tmp_path / 'broken'}"])
     resumed = lmlab.train([f"resume={tmp_path / 'broken'}"])
     torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)
     assert validations(resumed) == validations(whole)
 
 
-@pytest.mark.parametrize(
-    "fast",
-    [
-        "trainer.precision=bfloat16",
-        pytest.param("trainer=gpu trainer.precision=auto", marks=GPU),
-        pytest.param("trainer=gpu trainer.precision=float16", marks=GPU),
-        pytest.param("trainer=gpu trainer.precision=auto trainer.compile=true", marks=GPU),
-    ],
-)
+@pytest.mark.parametrize("fast", HALF_PRECISIONS)
 @pytest.mark.parametrize("model", ["bert masking.next_sentence=true", "elmo", "elmo model.width=128"])
 def test_half_precision_follows_float32(model, fast, small, tmp_path):
     name, *options = model.split()
