@@ -16,7 +16,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from lmlab.data.records import Labelled, Question, Span, Tagged
+from lmlab.data.records import Labelled, Pair, Question, Span, Tagged
 from lmlab.errors import LmlabError
 
 STORIES = [f"Story number {number}." for number in range(100)]
@@ -199,3 +199,19 @@ def test_squad_gives_its_spans(hub, examples):
     hub.name, hub.files = "rajpurkar/squad", {"train.parquet": content, "validation.parquet": content}
     made = examples("qa", "squad", config=None, revision=None)
     assert made.train == made.val == [Question("?", "Bern, in Bern", (Span("Bern", 9),))]
+
+
+def test_multi30k_and_wmt14_go_from_english_to_german(hub, examples):
+    row, splits = {"de": "Ein Hund.", "en": "A dog."}, ("train", "validation", "test")
+    hub.name, hub.files = (
+        "bentrevett/multi30k",
+        {f"{s}.jsonl": json.dumps(row).encode() for s in ("train", "val", "test")},
+    )
+    multi30k = examples("translate", "multi30k")
+    content = typed({"translation": [row]}, translation=datasets.Translation(["de", "en"]))
+    hub.name, hub.files = "wmt/wmt14", {f"de-en/{split}-00000-of-00001.parquet": content for split in splits}
+    listed = [{"split": split, "path": f"de-en/{split}-*"} for split in splits]
+    card = {"configs": [{"config_name": name, "data_files": listed} for name in ("cs-en", "de-en")]}
+    hub.files["README.md"] = f"---\n{json.dumps(card)}\n---\n".encode()
+    for made in (multi30k, examples("translate", "wmt14")):
+        assert made.train == made.val == made.test == [Pair("A dog.", "Ein Hund.")]

@@ -40,17 +40,20 @@ class Call:
     load: Callable[[], Model]  # for after the input has been read, whose faults so show at once
 
 
-def model_command(name: str, text: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of a function that takes a `Call` and its own options. `text` names any second argument."""
+def model_command(name: str, text: str, parallel: bool = False) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function that takes a `Call` and its own options.
+
+    `text` names any second argument. With `parallel`, --input may stand for parallel files.
+    """
 
     def decorate(function: Callable[..., None]) -> click.Command:
-        def run(source: str, output: Path | None, as_json: bool, argument: str | None = None, **values: Any) -> None:
+        def run(model: str, output: Path | None, as_json: bool, argument: str | None = None, **values: Any) -> None:
             reading, hardware = ({str(o.name): values.pop(str(o.name)) for o in group} for group in (_INPUT, _HARDWARE))
-            with Input(argument, **reading) as given, results(output, given, source) as out:
-                function(Call(given, out, output, as_json, partial(load, source, **hardware)), **values)
+            with Input(argument, **reading, parallel=parallel) as given, results(output, given, model) as out:
+                function(Call(given, out, output, as_json, partial(load, model, **hardware)), **values)
 
         command = click.command(name, epilog=MODEL_HELP)(function)
-        first = [Argument(["source"], metavar="MODEL"), Argument(["argument"], required=False, metavar=f"[{text}]")]
+        first = [Argument(["model"], metavar="MODEL"), Argument(["argument"], required=False, metavar=f"[{text}]")]
         command.params, command.callback = (
             [*first[: 1 + bool(text)], *command.params, *_INPUT, *_OUTPUT, *_HARDWARE],
             run,

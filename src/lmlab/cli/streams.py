@@ -27,6 +27,8 @@ FLAGS = {
     "data.text_pair=": "--pair-column=",
     "data.label=": "--label-column=",
     "data.label_separator=": "--label-separator=",
+    "data.source=": "--source=",
+    "data.target=": "--target=",
 }
 
 
@@ -39,12 +41,14 @@ class Input:
     encoding: str | None
     column: str | None
     format: str | None
+    parallel: bool = False  # whether the file may have a partner, or be only what their names begin with
 
     def __post_init__(self) -> None:
         if self.file is not None and self.argument is not None:
             raise LmlabError("There is both a text and --input: give only one")
         if self.file is not None:
-            self.file.stat()  # a missing file fails now, before a model loads
+            if not (self.parallel and any(self.file.parent.glob(self.file.name + "*"))):
+                self.file.stat()  # a missing file fails now, before a model loads
         elif self.column or self.format:
             raise LmlabError("--column and --format describe a file: name it with --input")
         elif self.argument and os.path.isfile(self.argument):  # noqa: PTH113 (Path raises on a long text)
@@ -93,6 +97,10 @@ class Input:
         return self.items() if self.argument is None else [self.text]
 
     def is_at(self, path: Path) -> bool:
+        if self.file is not None and self.parallel:
+            from lmlab.data.parallel import may_be_read
+
+            return may_be_read(path, self.file)
         if self.file is not None:
             return path.samefile(self.file)
         return self.argument is None and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))

@@ -1,6 +1,7 @@
 """What people call their columns. Each role has ranks of names: a name of an earlier rank wins over later ones."""
 
 import re
+from itertools import product
 
 Ranks = list[list[str]]
 
@@ -51,6 +52,15 @@ CONTEXT = _ranks("context 上下文", "passage paragraph document 段落 文章 
 ANSWER = _ranks("answers answer answertext 答案", "label 标签 回答")
 ANSWER_START = _ranks("answerstart answerstarts", "start 答案位置")
 ARTICLE = _ranks("title 标题")
+_SIDES = {
+    "source src sourcetext srctext sourcesentence 源语言": "target tgt trg targettext tgttext targetsentence 目标语言",
+    "input inputs inputtext 输入": "output outputs outputtext target targets targettext 输出",
+    "source original text sentence 原文": "translation reference 译文 翻译",
+    "article document dialogue text content 文章 正文 原文": "summary highlights abstract 摘要",
+    "question prompt 问题": "answer response completion 答案 回答",
+    "text sentence 文本": "target label 标签",
+}
+SOURCE_AND_TARGET = [pair for sides in _SIDES.items() for pair in product(*_ranks(*sides))]
 
 ID = re.compile(
     r"(?i:(.*[\W_])?(id|ids|idx|index|uid|guid|uuid|qid\d?|pid)|no\.?|nr\.?|#|row|key|unnamed: \d+)"
@@ -61,4 +71,4 @@ USUAL = {
     for ranks in (TEXT, PAIRS, CLASS, SCORE, WORDS, TAGS, QUESTION, CONTEXT, ANSWER, ARTICLE, [["id", "编号", "序号"]])
     for rank in ranks
     for name in rank
-}
+} | {name for pair in SOURCE_AND_TARGET for name in pair}

@@ -55,6 +55,7 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spellin
 
     With `spelling`, the words that a word list lacks keep ids of their own, past the list's end.
     """
+    data.refuse_sides()
     sources = find_sources(data)
     fixed = _fixed_tokenizer(tokenizer)
     content = _identities(sources)

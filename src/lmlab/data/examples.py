@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,9 +15,10 @@ from lmlab.data.binary_rows import read_parquet
 from lmlab.data.columns import Roles, Wanted, choose_roles
 from lmlab.data.conll import is_conll
 from lmlab.data.delimited import has_header
-from lmlab.data.formats import Opened, describe_notes, open_file
+from lmlab.data.formats import Opened, open_file, report_notes
 from lmlab.data.hub import HubSplit
 from lmlab.data.labels import choose_labels, count_labels, report_alike, report_joined, respell
+from lmlab.data.pairs import read_splits
 from lmlab.data.records import Examples, Labelled, Question, Rated, Record, Tagged, Task, texts_of
 from lmlab.data.rows import Notes, Rows
 from lmlab.data.sources import Files, Source, find_sources
@@ -28,7 +30,13 @@ from lmlab.errors import LmlabError
 
 log = logging.getLogger("lmlab")
 
-_NAMED_SETS = {"classify": "sst2", "similarity": "glue data.config=stsb", "tag": "conll2003", "qa": "squad"}
+_NAMED_SETS = {
+    "classify": "sst2",
+    "similarity": "glue data.config=stsb",
+    "tag": "conll2003",
+    "qa": "squad",
+    "translate": "multi30k",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,9 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
             f"task={task} learns from labelled examples, and data=wiki has none. "
             f"Give your own with data=files data.train=FILE, or choose data={_NAMED_SETS[task]}"
         )
+    if task == "translate":
+        return _prepare_pairs(spec)
+    spec.refuse_sides()
     sources = find_sources(spec)
     name = sources["train"].name
     separator = None if spec.label_separator is None else str(spec.label_separator)
@@ -66,12 +77,36 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
     report_alike(labels if task == "classify" else (), name)
     splits = cut_records(records, spec, read.articles, name)
     wanted = replace(wanted, pair=read.pair, trained=read.columns)
-    trained_on = set(map(input_of, splits["train"])) if sources else set()
     for split, source in sources.items():
         held = _read(source.name, _tables(source, task), task, wanted, separator)
         splits[split] = respell(held.records, labels, source.name, read.declared)
-        shared = sum(input_of(record) in trained_on for record in held.records)
-        _report(source.name, Notes({"examples also in the training data, which flatter the scores": shared}))
+        _report_shared(source.name, held.records, splits["train"])
+    return replace(
+        _examples(name, spec, splits, read.columns, labels),
+        multiple=any(len(r.labels) != 1 for own in (everything, *splits.values()) for r in own if type(r) is Labelled),
+        separator=separator,
+        numbered=bool(read.declared),
+    )
+
+
+def _prepare_pairs(spec: DataSpec) -> Examples:
+    for key in ("text", "text_pair", "label", "label_separator"):
+        if getattr(spec, key) is not None:
+            raise LmlabError(
+                f"task=translate does not read data.{key}. Name its columns with data.source= data.target="
+            )
+    sources, given, columns = read_splits(spec)
+    name = sources.pop("train").name
+    splits = cut_records(limit_records(given["train"], spec), spec, {}, name)
+    for split, source in sources.items():
+        splits[split] = list(given[split])
+        _report_shared(source.name, given[split], splits["train"])
+    return _examples(name, spec, splits, columns, ())
+
+
+def _examples(
+    name: str, spec: DataSpec, splits: dict[str, list[Record]], columns: dict[str, str], labels: tuple[str, ...]
+) -> Examples:
     return Examples(
         name=name + ("" if spec.limit is None else f" (data.limit={spec.limit})"),
         fingerprint=hashlib.sha256(msgspec.json.encode([labels, sorted(splits.items())])).hexdigest()[:16],
@@ -79,11 +114,15 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
         val=splits.get("val"),
         test=splits.get("test"),
         labels=labels,
-        multiple=any(len(r.labels) != 1 for own in (everything, *splits.values()) for r in own if type(r) is Labelled),
-        columns=read.columns,
-        separator=separator,
-        numbered=bool(read.declared),
+        multiple=False,
+        columns=columns,
     )
+
+
+def _report_shared(name: str, held: Sequence[Record], train: Sequence[Record]) -> None:
+    inputs = Counter(map(input_of, held))
+    shared = sum(inputs[text] for text in inputs.keys() & map(input_of, train))
+    report_notes(name, Notes({"examples also in the training data, which flatter the scores": shared}))
 
 
 def read_examples(
@@ -132,7 +171,7 @@ def read_inputs(
     reader = Reader(rows, choose_roles(rows, task, wanted, labelled=False), notes)
     every = list(rows.rows)
     items = [reader.unlabelled(task, row) for row in every]
-    _report(str(path), notes)
+    report_notes(str(path), notes)
     cells = [[*cells, *[None] * (len(rows.header) - len(cells))] for _, cells in every]
     return Inputs(items, None if file.format == "conll" else Table(rows.header, cells))
 
@@ -155,7 +194,7 @@ def line_inputs(lines: Iterable[str], task: Task, pair: bool | None, name: str) 
         items.append(Question(first.strip(), second) if task == "qa" else _TEXTS[task](*texts))
     if pair is None and task != "qa":
         pairs = sum(len(texts_of(item)) - 1 for item in items)
-        _report(name, Notes({"lines with a tab, each read as a pair of texts": pairs}))
+        report_notes(name, Notes({"lines with a tab, each read as a pair of texts": pairs}))
     return items
 
 
@@ -209,7 +248,7 @@ def _read(name: str, tables: Sequence[_Opener], task: Task, wanted: Wanted, sepa
             )
             log.info(f"{name}: {', '.join(titles)}")
         read.records += reader.records(task)
-    _report(name, notes)
+    report_notes(name, notes)
     hidden = task == "similarity" and all(type(r) is Rated and r.score == -1 for r in read.records)
     if not read.records or hidden:
         raise LmlabError(
@@ -244,8 +283,3 @@ def _check_targets(records: Sequence[Record], labels: Sequence[str], task: Task,
     if task in ("classify", "tag") and len(labels) < 2 and everywhere:
         only = f'only the label "{labels[0]}"' if labels else "no labels"
         raise LmlabError(f"{name} has {only}, so there is nothing to learn. Give more, or choose with data.label=")
-
-
-def _report(name: str, notes: Notes) -> None:
-    for line in describe_notes(name, notes):
-        log.info(line)

@@ -137,7 +137,11 @@ def _read(
     notes = Notes()
     format, documents = open_documents(path, text, encoding, format, notes)
     yield from records_of(format)(documents)
-    for note in describe_notes(str(path), notes):
+    report_notes(str(path), notes)
+
+
+def report_notes(name: str, notes: Notes) -> None:
+    for note in describe_notes(name, notes):
         log.info(note)
 
 

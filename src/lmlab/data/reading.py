@@ -27,9 +27,13 @@ _EVIDENCE = 200  # places that are not UTF-8; a line or two in any code page can
 _NAME_ENCODING = "save it as UTF-8, or name its encoding, as in data.encoding=gb18030 (Chinese) or cp1252 (Western)"
 
 
+def plain_name(path: Path) -> str:
+    return path.stem if path.suffix.lower() in _COMPRESSED else path.name
+
+
 def plain_suffix(path: Path) -> str:
     """The extension under any compression: .jsonl for a.JSONL.gz."""
-    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    return Path(plain_name(path)).suffix.lower()
 
 
 def unreadable(error: OSError) -> LmlabError:

@@ -55,14 +55,14 @@ class Rows:
         """What the user calls a column."""
         return self.header[column].strip() or str(column)
 
-    def text(self, row: Row, column: int) -> str:
+    def text(self, row: Row, column: int, key: str = "text") -> str:
         cell = row[1][column]
         if type(cell) is str:
             return cell
         if isinstance(cell, list | dict | bytes):
             raise LmlabError(
                 f'{self.place(row[0])}: "{self.title(column)}" holds a value of type {type(cell).__name__}, not text. '
-                "Choose with data.text="
+                f"Choose with data.{key}="
             )
         return as_text(cell)
 

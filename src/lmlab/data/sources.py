@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -40,15 +40,21 @@ class Source(Protocol):
         """The records that splitting keeps whole, up to `limit` of them."""
 
 
-def find_sources(data: DataSpec) -> dict[str, Source]:
-    """The source of the training split, and of each other split that has its own."""
+def find_sources(data: DataSpec, find: Callable[[str, str], list[Path]] | None = None) -> dict[str, Source]:
+    """The source of the training split, and of each other split that has its own. `find` stands in for `expand`."""
+
+    def files(place: Place, key: str) -> Files:
+        patterns = [str(part) for part in (place if isinstance(place, list) else [place])]
+        paths = [path for pattern in patterns for path in (find or expand)(pattern, key)]
+        return Files(", ".join(patterns), list(dict.fromkeys(paths)), data)
+
     if data.kind == "hub":
         return dict(hub_sources(data))
-    held_out = {split: _files(place, f"data.{split}", data) for split, place in data.given.items()}
+    held_out = {split: files(place, f"data.{split}") for split, place in data.given.items()}
     if data.train is not None:
-        train = _files(data.train, "data.train", data)
+        train = files(data.train, "data.train")
     elif data.dump is not None:
-        train = _files(data.dump, "data.dump", data)
+        train = files(data.dump, "data.dump")
     else:
         train = Files("English Wikipedia (gensim's sample dump)", [wiki.sample_dump()], data)
     taken = {path.resolve() for source in held_out.values() for path in source.paths}
@@ -107,23 +113,19 @@ class Files:
         return fragments.first_lines(documents, limit) if limit and len(self.paths) == 1 else documents
 
 
-def _files(place: Place, key: str, data: DataSpec) -> Files:
-    patterns = [str(part) for part in (place if isinstance(place, list) else [place])]
-    paths = [path for pattern in patterns for path in _expand(pattern, key)]
-    return Files(", ".join(patterns), list(dict.fromkeys(paths)), data)
-
-
-def _expand(pattern: str, key: str) -> list[Path]:
-    """The files of a file, folder or glob, in an order that is the same on every system."""
+def matches(pattern: str) -> list[str]:
     full = os.path.expanduser(pattern)  # noqa: PTH111 (Path would read "" as the current folder)
     if os.path.lexists(full):
-        matches = [full]
-    else:
-        matches = [match for match in glob.glob(full, recursive=True) if _is_match(Path(match))]  # noqa: PTH207
-    if not matches:
+        return [full]
+    return [match for match in glob.glob(full, recursive=True) if _is_match(Path(match))]  # noqa: PTH207
+
+
+def expand(pattern: str, key: str) -> list[Path]:
+    """The files of a file, folder or glob, in an order that is the same on every system."""
+    if not (found := matches(pattern)):
         raise LmlabError(f'{key}: "{pattern}" does not exist in {Path.cwd()}. Give a file, a folder or a glob')
     try:
-        paths = {path for match in matches for path in _walk(Path(match))}
+        paths = {path for match in found for path in _walk(Path(match))}
     except OSError as error:
         raise unreadable(error) from None
     if not paths:

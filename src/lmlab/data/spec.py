@@ -28,6 +28,8 @@ class DataSpec(Spec, frozen=True):
     text_pair: Name | None
     label: Name | list[Name] | None
     label_separator: str | None
+    source: Name | None = None
+    target: Name | None = None
     # Keys that only some sources have.
     encoding: Name | None = None
     format: Format | None = None
@@ -50,6 +52,14 @@ class DataSpec(Spec, frozen=True):
             raise LmlabError(f"data.limit={self.limit} is neither a number of documents nor a size such as 50MB")
         if self.holdout * len(self.to_cut) >= 1:
             raise LmlabError(f"data.holdout={self.holdout} for both val and test leaves no training text. Lower it")
+
+    def refuse_sides(self) -> None:
+        """For every task but translation."""
+        if (self.source, self.target) != (None, None):
+            raise LmlabError(
+                "data.source and data.target are for task=translate. Choose that, or set both to null "
+                "and name the columns with data.text= and data.label="
+            )
 
     @property
     def byte_limit(self) -> int | None:

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from lmlab.data.labels import count_labels, labels_of
-from lmlab.data.records import Labelled, Question, Record, texts_of
+from lmlab.data.records import Labelled, Pair, Question, Record, texts_of
 from lmlab.data.spec import DataSpec
 from lmlab.errors import LmlabError
 
@@ -20,11 +20,11 @@ _ENOUGH = 1000  # examples to judge by. However long they are, data.holdout_byte
 
 
 def input_of(record: Record) -> str:
-    return "\0".join(texts_of(record))
+    return record.source if isinstance(record, Pair) else "\0".join(texts_of(record))
 
 
 def size_of(record: Record) -> int:
-    return len(input_of(record).encode())
+    return len("\0".join(texts_of(record)).encode())
 
 
 def limit_records(records: Sequence[Record], data: DataSpec) -> list[Record]:
@@ -87,7 +87,7 @@ def cut_records(
                 way_out = " ".join(f"data.{name}=none" for name in data.to_cut)
                 raise LmlabError(
                     f"{source} has too few different examples ({len(groups):,}) to hold any out and still train on "
-                    f"every label. Give more, or {way_out}"
+                    f"{'every label' if left else 'some'}. Give more, or {way_out}"
                 )
             held = take(min(able, key=lambda at: len(free[at])))
         splits[name] = held
