@@ -15,6 +15,8 @@ NEEDS = {
     "task=embed": "model=word2vec",
 }
 TASKS = {"model=word2vec": "embed", "model=bert": "mlm", "model=elmo": "bilm", "model=pretrained": "classify"}
+TASKS |= dict.fromkeys(["model=seq2seq", "model=transformer"], "translate")
+TASKS |= dict.fromkeys(["model=t5", "model=bart", "model=ul2"], "denoise")
 
 
 @pytest.mark.parametrize("choice", sorted(f"{file.parent.name}={file.stem}" for file in HOME.glob("*/[!_]*.yaml")))
@@ -63,8 +65,8 @@ def test_a_list_of_paths_may_hold_chinese():
         (["optim.lrr=1"], r"optim\.lrr is not a setting. Did you mean optim\.lr\?"),
         (["modle=gpt"], "Did you mean model"),
         (["steps=3"], r"Did you mean budget\.steps"),
-        (["model=gtp"], "model=gtp is not known. Choose from bert, elmo, gpt, gpt2"),
-        (["task=translate"], "Choose from bilm, classify, clm"),
+        (["model=gtp"], "model=gtp is not known. Choose from bart, bert, elmo, gpt, gpt2"),
+        (["task=parse"], "Choose from bilm, classify, clm"),
         (["model.positions=alibi"], "learned, sinusoidal, relative, rope"),
         (["model.heads=3"], "does not divide"),
         (["model.width=0"], r"model\.width"),

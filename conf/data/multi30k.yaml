@@ -2,6 +2,7 @@
 defaults: [hub, _self_]
 
 name: bentrevett/multi30k
+revision: main
 val: validation
 test: test
 source: en

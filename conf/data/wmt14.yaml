@@ -3,6 +3,7 @@ defaults: [hub, _self_]
 
 name: wmt/wmt14
 config: de-en
+revision: main
 val: validation
 test: test
 source: en

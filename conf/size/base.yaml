@@ -33,3 +33,6 @@ elmo:
   dropout: 0.1
   words: 262144
   tokens: 2_000_000_000
+pairs: {layers: 6, width: 512, heads: 8, tokens: 5_000_000_000, lr: {muon: 0.004, adamw: 0.0007, sgd: 0.1}}
+seq2seq: {layers: 3, width: 1000}
+denoising: {bart_layers: 6, context: 512, batch_size: 128, tokens: 10_000_000_000}

@@ -33,3 +33,6 @@ elmo:
   dropout: 0.1
   words: 262144
   tokens: 5_000_000_000
+pairs: {layers: 6, width: 1024, heads: 16, tokens: 15_000_000_000, lr: {muon: 0.002, adamw: 0.0003, sgd: 0.1}}
+seq2seq: {layers: 7, width: 1024}
+denoising: {bart_layers: 12, context: 512, batch_size: 256, tokens: 30_000_000_000}

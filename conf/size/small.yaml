@@ -33,3 +33,6 @@ elmo:
   dropout: 0.1
   words: 65536
   tokens: 300_000_000
+pairs: {layers: 4, width: 256, heads: 4, tokens: 300_000_000, lr: {muon: 0.008, adamw: 0.001, sgd: 0.3}}
+seq2seq: {layers: 2, width: 512}
+denoising: {bart_layers: 4, context: 256, batch_size: 128, tokens: 600_000_000}

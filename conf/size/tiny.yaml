@@ -33,3 +33,6 @@ elmo:
   dropout: 0
   words: 8192
   tokens: 1_600_000
+pairs: {layers: 2, width: 128, heads: 4, tokens: 8_000_000, lr: {muon: 0.012, adamw: 0.002, sgd: 0.3}}
+seq2seq: {layers: 1, width: 192}
+denoising: {bart_layers: 2, context: 128, batch_size: 16, tokens: 1_600_000}

@@ -8,6 +8,7 @@ import msgspec
 
 from lmlab.data import Corpus, DataSpec
 from lmlab.data.masking import MaskingSpec
+from lmlab.data.noise import NoiseSpec
 from lmlab.data.records import TASKS, Examples, Task
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Estimator, parse_estimator
@@ -16,7 +17,15 @@ from lmlab.specs import Count, Spec, parse
 from lmlab.text import TokenizerSpec
 from lmlab.training.budget import BudgetSpec
 from lmlab.training.estimation import Estimation
-from lmlab.training.settings import LANGUAGE_METRICS, MASKED_METRICS, AdapterSpec, HeadSettings, OptimSpec, TrainerSpec
+from lmlab.training.settings import (
+    LANGUAGE_METRICS,
+    MASKED_METRICS,
+    AdapterSpec,
+    HeadSettings,
+    OptimSpec,
+    PairSettings,
+    TrainerSpec,
+)
 
 if TYPE_CHECKING:  # torch is imported only for a network.
     from lmlab.bundles.stored import Stored
@@ -33,7 +42,7 @@ class RunSpec(Spec, frozen=True):
     """The whole of conf/config.yaml."""
 
     model: dict[str, Any]  # Its kind says which spec reads it.
-    task: Literal["clm", "mlm", "bilm", "embed", "classify", "similarity", "tag", "qa"]
+    task: Literal["clm", "mlm", "bilm", "embed", "translate", "denoise", "classify", "similarity", "tag", "qa"]
     monitor: str
     size: dict[str, Any]  # Only a source of defaults for the other keys.
     data: DataSpec
@@ -49,6 +58,8 @@ class RunSpec(Spec, frozen=True):
     tokenizer: TokenizerSpec | None = None  # A pretrained model brings its own.
     head: HeadSettings | None = None
     masking: MaskingSpec | None = None
+    noise: NoiseSpec | None = None
+    pairs: PairSettings | None = None
 
     def __post_init__(self) -> None:
         monitors = self._check_labelled(self.labelled) if self.labelled else self._check_unlabelled()
@@ -68,7 +79,9 @@ class RunSpec(Spec, frozen=True):
     def _check_labelled(self, task: Task) -> tuple[str, ...]:
         from lmlab.evaluation.tasks import METRICS
 
-        if self.pretrained and self.model.get("context") is not None:
+        if task == "translate":
+            self._check_kept_head()
+        elif self.pretrained and self.model.get("context") is not None:
             raise LmlabError(f"model.context is for pre-training. With task={task}, set head.length")
         return METRICS[task]
 
@@ -76,15 +89,18 @@ class RunSpec(Spec, frozen=True):
         estimator = self.estimator
         if self.task != estimator.task if estimator else self.task == "embed":
             raise LmlabError(f"This model can't be trained with task={self.task}. Leave it out, or choose another")
+        self._check_kept_head()
+        if self.batch_size == "auto" and not self.pretrained:
+            raise LmlabError(f"batch_size=auto is for fine-tuning. With task={self.task}, give a number")
+        return {"mlm": MASKED_METRICS, "denoise": ("loss",)}.get(self.task, LANGUAGE_METRICS)
+
+    def _check_kept_head(self) -> None:
         if self.adapter.kind == "frozen":
             raise LmlabError(f"adapter=frozen trains a new head, and task={self.task} has none. Leave it out")
         if not self.pretrained:
             if self.adapter.kind != "none":
                 raise LmlabError(f"adapter={self.adapter.kind} is for model=pretrained. Leave it out")
-            if self.batch_size == "auto":
-                raise LmlabError(f"batch_size=auto is for fine-tuning. With task={self.task}, give a number")
             self.optimizer({})
-        return MASKED_METRICS if self.task == "mlm" else LANGUAGE_METRICS
 
     @property
     def pretrained(self) -> bool:
@@ -118,17 +134,26 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
     from lmlab.training.finetuning import FineTuning
     from lmlab.training.plan import Course, Plan
     from lmlab.training.pretraining import COURSES
-    from lmlab.training.start import PretrainedSpec, parse_start, window_length
+    from lmlab.training.start import PretrainedSpec, parse_start, window_length, with_pairs
 
-    model = parse_start(spec.model)
+    model, continued = parse_start(spec.model), start.task == "translate" and bool(start.weights)
+    if spec.task in ("translate", "denoise"):
+        start = with_pairs(start, spec.task, spec.noise)
     try:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(spec.seed)
             if isinstance(material, Corpus):
                 context, masking = window_length(model, start.architecture), spec.masking or MaskingSpec()
+                noise = spec.noise or NoiseSpec()
                 course: Course = COURSES[spec.task](
-                    material, start, context, spec.adapter, spec.batch_size, spec.seed, masking
+                    material, start, context, spec.adapter, spec.batch_size, spec.seed, masking, noise
                 )
+            elif spec.pairs:
+                from lmlab.training.translation import Translation
+
+                context = window_length(model, start.architecture)
+                course = Translation(material, start, context, spec.pairs, spec.adapter, spec.batch_size, spec.seed)
+                course.continued = continued and bool(material.val)
             else:
                 assert spec.labelled and spec.head
                 course = FineTuning(material, start, spec.labelled, spec.head, spec.adapter, spec.batch_size, spec.seed)
@@ -153,7 +178,8 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
         seconds=budget.seconds,
     )
     trainer = spec.trainer
-    if spec.labelled and trainer.compile == "auto":  # With a new shape in every step, it has not been seen to pay.
+    # With a new shape in every step, it has not been seen to pay.
+    if (spec.labelled or spec.task == "denoise") and trainer.compile == "auto":
         trainer = msgspec.structs.replace(trainer, compile=False)
     return Plan(
         course,

@@ -97,14 +97,18 @@ class State(Protocol):
         """The state of these rows, in this order. Rows may repeat. The old state must not be used again."""
 
 
-class LanguageModel(Protocol):
-    """A distribution over the next token. Sequences may be of any length: the model minds its own context limit."""
-
-    def score(self, sequences: Sequence[NDArray[np.integer]]) -> list[NDArray[np.float32]]:
-        """For each sequence, the natural log-probability of every token but the first, given those before it."""
+class Decoder(Protocol):
+    """A distribution over the next token: all that decoding needs."""
 
     def start(self, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, State]:
         """Read non-empty prompts of any lengths. Gives float32 logits (B, V) for the tokens that follow them."""
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """Append one token (B,) to each sequence. The old state must not be used again."""
+
+
+class LanguageModel(Decoder, Protocol):
+    """Sequences may be of any length: the model minds its own context limit."""
+
+    def score(self, sequences: Sequence[NDArray[np.integer]]) -> list[NDArray[np.float32]]:
+        """For each sequence, the natural log-probability of every token but the first, given those before it."""

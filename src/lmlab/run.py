@@ -196,20 +196,10 @@ def _measure(folder: RunFolder, material: Material, progress: Progress, paramete
         model.parts.network.backbone.bind(tokenizer)
         model.tokenizer = tokenizer
     if not isinstance(material, data.Corpus):
-        from lmlab.evaluation.tasks import evaluate
-
-        assert model.parts.predictor
-        for split, records in _splits(material, "val", "test"):
-            report = evaluate(model.parts.predictor, records)
-            metrics |= {f"{split}/{name}": value for name, value in report.metrics.items()}
-            for what, count in report.notes.items():
-                log.info(f"In the {split} data, {what}: {count:,}")
-        if mix := cast(Any, model.parts.network).head.mix:
-            metrics |= {f"mix/layer_{layer}": share for layer, share in enumerate(mix.shares.tolist())}
-            metrics["mix/gamma"] = mix.gamma.item()
-    elif masked := model.parts.masked:
+        metrics |= _measure_task(model, material, folder)
+    elif model.parts.masked or model.parts.translator:
         for split, store in _splits(material, "val", "test"):
-            metrics |= {f"{split}/{name}": value for name, value in masked.evaluate(store.tokens[1:]).items()}
+            metrics |= {f"{split}/{name}": value for name, value in model.restoration(store.tokens[1:]).items()}
     elif model.parts.language_model is None:
         from lmlab.evaluation.word_vectors import evaluate_vectors
 
@@ -221,6 +211,25 @@ def _measure(folder: RunFolder, material: Material, progress: Progress, paramete
     with replace_file(folder.metrics) as draft:
         draft.write_bytes(to_json(metrics, indent=2).encode() + b"\n")
     return model
+
+
+def _measure_task(model: api.Model, examples: Examples, folder: RunFolder) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    signatures: dict[str, str] = {}
+    for split, records in _splits(examples, "val", "test"):
+        report = model.report(records)
+        metrics |= {f"{split}/{name}": value for name, value in report.metrics.items()}
+        signatures |= {f"{split}/{name}": signature for name, signature in report.signatures.items()}
+        for what, count in report.notes.items():
+            log.info(f"In the {split} data, {what}: {count:,}")
+    if signatures:
+        log.info("\n".join(f"{name}: {signature}" for name, signature in signatures.items()))
+        with replace_file(folder.signatures) as draft:
+            draft.write_bytes(to_json(signatures, indent=2).encode() + b"\n")
+    if mix := getattr(cast(Any, model.parts.network).head, "mix", None):
+        metrics |= {f"mix/layer_{layer}": share for layer, share in enumerate(mix.shares.tolist())}
+        metrics["mix/gamma"] = mix.gamma.item()
+    return metrics
 
 
 def _finished(folder: RunFolder) -> Run:

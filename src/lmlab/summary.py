@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lmlab.api import Model
 from lmlab.data import Corpus
-from lmlab.data.records import Examples, texts_of
+from lmlab.data.records import Examples, Pair, texts_of
 from lmlab.messages import command
 
 log = logging.getLogger("lmlab")
@@ -35,6 +35,10 @@ def show_metrics(metrics: dict[str, float]) -> None:
 
 def show_sample(path: Path, model: Model, corpus: Corpus, seed: int) -> None:
     """What the model makes of the first words of the held-out text, if there is any, and the command to try."""
+    if model.parts.translator:
+        job = ["model=pretrained", f"model.source={path}", "task=translate", "data=files", "data.train=PAIRS"]
+        log.info(f"\nSaved in {path}. Teach it a task with\n  {command('train', *job)}")
+        return
     eos, tokens = corpus.tokenizer.specials.eos, map(int, (corpus.val or corpus.train).tokens[1:])
     record = takewhile(eos.__ne__, dropwhile(eos.__eq__, tokens))
     prompt, verb = _argument(corpus.tokenizer.decode(list(islice(record, _PROMPT_TOKENS)))), "generate"
@@ -49,8 +53,9 @@ def show_sample(path: Path, model: Model, corpus: Corpus, seed: int) -> None:
 
 
 def show_example(path: Path, examples: Examples) -> None:
-    texts = texts_of((examples.val or examples.train)[0])
-    _suggest("predict", path, *(_argument(text[:_EXAMPLE_CHARACTERS]) for text in texts))
+    record = (examples.val or examples.train)[0]
+    verb, texts = ("translate", [record.source]) if isinstance(record, Pair) else ("predict", texts_of(record))
+    _suggest(verb, path, *(_argument(text[:_EXAMPLE_CHARACTERS]) for text in texts))
 
 
 def _suggest(verb: str, path: Path, *arguments: str) -> None:

@@ -6,11 +6,12 @@ import torch
 from tests.decoding.toys import EOS, PAD, Pieces, Toy, constant, random_model
 
 from lmlab.api import Model
-from lmlab.decoding.draft import Draft
+from lmlab.decoding.beams import BeamSearch
+from lmlab.decoding.draft import TextDraft
+from lmlab.decoding.filters import Limits
 from lmlab.decoding.loop import decode
 from lmlab.decoding.prompts import PromptEncoder
 from lmlab.decoding.settings import Settings
-from lmlab.decoding.strategies import BeamSearch
 from lmlab.errors import LmlabError
 
 ABC = Pieces("abc")
@@ -53,8 +54,8 @@ def test_one_beam_equals_greedy(seed):
     tokenizer = Pieces(["a", "b", "c", "ab", "bc"])
     model, settings = random_model(tokenizer.size, seed), Settings(max_tokens=8, stop="cc")
     prompts = [PromptEncoder(tokenizer).encode(text, heal=True) for text in PROMPTS]
-    search = BeamSearch([Draft(prompt, tokenizer, settings) for prompt in prompts], width=1)
-    list(decode(model, tokenizer, search, repetition_penalty=1.5))
+    search = BeamSearch([TextDraft(prompt, tokenizer, settings) for prompt in prompts], width=1)
+    list(decode(model, search, Limits(tokenizer.unused, 1.5)))
     shared = {"max_tokens": 8, "stop": "cc", "repetition_penalty": 1.5}
     greedy = texts(model, PROMPTS, tokenizer, temperature=0, **shared)
     assert [draft.text for draft in search.drafts] == greedy == texts(model, PROMPTS, tokenizer, beams=1, **shared)

@@ -140,12 +140,13 @@ def test_gpt2_at_base_size_has_the_published_parameter_count():
     assert ours.count_parameters() == reference.num_parameters() == 124_439_808
 
 
-def test_relative_buckets_are_those_of_t5():
-    positions = Relative(Geometry(300, 8, 1, 8, 1e4, 1.0))
+@pytest.mark.parametrize("causal", [True, False])
+def test_relative_buckets_are_those_of_t5(causal):
+    positions = Relative(Geometry(300, 8, 1, 8, 1e4, 1.0, causal=causal))
     positions.table.weight.data = torch.arange(32.0)[:, None]
     places = torch.arange(300)
     bucket = transformers.models.t5.modeling_t5.T5Attention._relative_position_bucket
-    expected = bucket(places[None] - places[:, None], bidirectional=False)
+    expected = bucket(places[None] - places[:, None], bidirectional=not causal)
     assert torch.equal(positions.bias(Layout.of([300], CPU))[0, 0].long(), expected)
 
 

@@ -7,6 +7,7 @@ The command line reads its defaults from this package, so numpy and torch wait f
 from pathlib import Path
 from typing import Literal
 
+from lmlab.api.attention import AttentionVerbs
 from lmlab.api.base import positive
 from lmlab.api.tasks import TaskVerbs
 from lmlab.api.vectors import VectorVerbs
@@ -17,7 +18,7 @@ ExportFormat = Literal["hf", "arpa", "word2vec", "bundle"]
 AUTO = "auto"
 
 
-class Model(TaskVerbs, VectorVerbs):
+class Model(TaskVerbs, VectorVerbs, AttentionVerbs):
     """Every verb. `verbs` lists those that this model has; the others are refused."""
 
     def export(self, path: str | Path, format: ExportFormat, *, pieces: bool = False) -> None:

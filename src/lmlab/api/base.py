@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +17,7 @@ log = logging.getLogger("lmlab")
 
 DEFAULT_TOP = 10
 _MANY_UNKNOWN = 0.02  # of the tokens
+_MASK = re.compile(r"\[MASK\]|<mask>", re.IGNORECASE)
 
 
 class Loaded:
@@ -30,14 +32,17 @@ class Loaded:
     @property
     def verbs(self) -> list[str]:
         parts = self.parts
+        backbone = parts.network and parts.network.backbone
         needs = {
             "generate next": parts.language_model,
             "score": parts.language_model or parts.masked,
             "fill": parts.masked,
             "predict": parts.predictor,
-            "evaluate": parts.predictor or parts.language_model or parts.masked,
+            "translate": parts.translator,
+            "evaluate": parts.predictor or parts.translator or parts.language_model or parts.masked,
             "embed similarity": parts.network or parts.vectors,
             "neighbors": parts.vectors,
+            "attention": backbone if backbone and backbone.kernels else getattr(backbone, "alignment", None),
         }
         return [verb for verbs, part in needs.items() if part is not None for verb in verbs.split()]
 
@@ -55,6 +60,14 @@ def tell(notes: Counter[str], oov_rate: float = 0.0) -> None:
         log.warning(
             f"{oov_rate:.1%} of the tokens are unknown to the model. Check that it suits this language and case"
         )
+
+
+def with_masks(tokenizer: Tokenizer, text: str, mask: int) -> list[int]:
+    """A text's ids, with this one for each [MASK] or <mask>."""
+    parts = _MASK.split(text)
+    if tokenizer.kind != "char":  # A space belongs to the piece after it.
+        parts[:-1] = [part.removesuffix(" ") for part in parts[:-1]]
+    return [token for ids in tokenizer.encode_batch(parts) for token in (*ids, mask)][:-1]
 
 
 def positive(name: str, value: int) -> int:

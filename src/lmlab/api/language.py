@@ -16,6 +16,9 @@ from lmlab.errors import LmlabError
 from lmlab.interfaces import LanguageModel
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from lmlab.decoding.generator import Generator
     from lmlab.evaluation.scoring import PseudoScore, Score, Scorer, Scores
 
@@ -55,7 +58,8 @@ class LanguageVerbs(Loaded):
     def generate(self, prompts: str | list[str] = "", **settings: Any) -> Generation | list[Generation]:
         """Continue each prompt.
 
-        The settings are max_tokens, temperature, top_k, top_p, repetition_penalty, beams, stop and seed.
+        The settings are max_tokens, temperature, top_k, top_p, repetition_penalty, no_repeat, beams, length_penalty,
+        stop and seed.
         """
         texts = listed(prompts)
         results = list(map(Generation, texts, self._generator("generate").generate(texts, Settings(**settings))))
@@ -151,12 +155,22 @@ class LanguageVerbs(Loaded):
         self, path: Path, column: str | None, encoding: str | None, format: str | None
     ) -> dict[str, float]:
         """What a run reports for a split."""
-        if (model := self.parts.masked) is None:
+        if self.parts.language_model:
             return cast("Score", self.score_file(path, column=column, encoding=encoding, format=format)).metrics()
-        scorer = self._scorer(cast(Unit, self.unit), {})
-        encoded = scorer.encode(_records(path, scorer.unit, column, encoding, format))
+        from lmlab.evaluation.scoring import encode_records
+
+        encoded = encode_records(_records(path, self.unit, column, encoding, format), self.tokenizer, self.unit)
         _check_filled(path, encoded.tokens.sum())
-        return model.evaluate(encoded.ids[1:])
+        return self.restoration(encoded.ids[1:])
+
+    def restoration(self, tokens: NDArray[np.integer]) -> dict[str, float]:
+        """How well a masked or denoising model restores these tokens."""
+        if self.parts.masked:
+            return self.parts.masked.evaluate(tokens)
+        from lmlab.objectives.denoiser import evaluate_denoising
+
+        assert self.parts.translator
+        return evaluate_denoising(self.parts.translator, tokens)
 
     def _scorer(self, unit: Unit | None, options: dict[str, bool]) -> Scorer:
         from lmlab.evaluation.scoring import Scorer

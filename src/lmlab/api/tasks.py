@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 from lmlab.api.base import listed, tell
 from lmlab.api.language import LanguageVerbs
 from lmlab.api.predictions import Classification, Predictions, Rating, Reply, Result, Tagging
+from lmlab.api.translation import TranslationVerbs
 from lmlab.errors import LmlabError
 from lmlab.evaluation.entities import marks_entities
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from lmlab.objectives.outcomes import Predictor
 
 
-class TaskVerbs(LanguageVerbs):
+class TaskVerbs(LanguageVerbs, TranslationVerbs):
     @property
     def predictor(self) -> Predictor:
         self.require("predict")
@@ -79,14 +80,25 @@ class TaskVerbs(LanguageVerbs):
         label_separator: str | None = None,
         encoding: str | None = None,
         format: str | None = None,
+        **translation: Any,
     ) -> Report:
-        """The figures of the model's task on a labelled file, or a pre-trained model's on a text."""
+        """The figures of the model's task on a labelled file, or a pre-trained model's on a text.
+
+        Pairs take `source` and `target`, which name two columns or the suffixes of parallel files, and the settings of
+        `translate`.
+        """
         from lmlab.data.examples import read_examples
-        from lmlab.evaluation.tasks import UNSEEN, Report, evaluate
+        from lmlab.evaluation.tasks import UNSEEN, Report
 
         self.require("evaluate")
         path = Path(path).expanduser()
         reading: dict[str, Any] = {"encoding": encoding, "format": format}
+        if self.parts.task == "translate":
+            if (column, pair_column, label_column, label_separator) != (None, None, None, None):
+                raise LmlabError("This model is evaluated on pairs. Name their columns as source and target")
+            return self._evaluate_pairs(path, reading, **translation)
+        if given := [name for name, value in translation.items() if value is not None]:
+            raise LmlabError(f"{given[0].replace('_', '-')} is for a model that was trained on pairs. Leave it out")
         if self.parts.predictor is None:
             if (pair_column, label_column, label_separator) != (None, None, None):
                 raise LmlabError("A language model is evaluated on text alone. Leave out the pair and the labels")
@@ -96,9 +108,29 @@ class TaskVerbs(LanguageVerbs):
         reading["label_separator"] = spec.separator if label_separator is None else label_separator
         records = read_examples(path, spec.task, known=spec.labels, columns=spec.columns, pair=spec.pair, **reading)
         _check_pairs(spec, records)
-        report = evaluate(self.predictor, records)
+        report = self.report(records)
         # The reader has named the unseen labels.
         tell(report.notes - Counter({UNSEEN: report.notes[UNSEEN]}), report.metrics["oov_rate"])
+        return report
+
+    def report(self, records: Sequence[Any], prefix: str | None = None, **search: Any) -> Report:
+        """`evaluate` for records that have been read."""
+        from lmlab.evaluation.tasks import evaluate
+
+        if not self.parts.translator:
+            return evaluate(self.predictor, records)
+        from lmlab.evaluation.translation import evaluate_translation
+
+        return evaluate_translation(self.translator, records, *self._search(prefix, search))
+
+    def _evaluate_pairs(
+        self, path: Path, reading: dict[str, Any], source: Any = None, target: Any = None, **search: Any
+    ) -> Report:
+        from lmlab.data.pairs import read_pairs
+
+        pairs = read_pairs(path, source=source, target=target, columns=self.translator.spec.columns, **reading)
+        report = self.report(pairs, **search)
+        tell(report.notes, report.metrics["oov_rate"])
         return report
 
     def _predictions(

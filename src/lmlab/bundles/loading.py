@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lmlab.objectives.cloze import MaskedLanguageModel
     from lmlab.objectives.network import Network
     from lmlab.objectives.outcomes import Predictor
+    from lmlab.objectives.translator import Translator
 
 _ARPA = re.compile(rb"\\data\\\s")
 _SPELT = 2048  # words at a time
@@ -40,6 +41,8 @@ class Parts:
     unit: str | None = None  # what an end token closed in training
     predictor: Predictor | None = None
     masked: MaskedLanguageModel | None = None
+    translator: Translator | None = None
+    task: str | None = None  # that a network was trained on
     network: Network | None = None  # on its device
     dtype: torch.dtype | None = None  # for the network's autocast
     stored: Callable[[], Stored] | None = None  # reads the network anew, as it was saved
@@ -109,8 +112,10 @@ def _open_network(
     from lmlab.objectives.cloze import MaskedLanguageModel
     from lmlab.objectives.language_model import NeuralLanguageModel
     from lmlab.objectives.masked import MaskedModel
+    from lmlab.objectives.pairs import PairModel
     from lmlab.objectives.predictor import NeuralPredictor
     from lmlab.objectives.task_model import TaskModel
+    from lmlab.objectives.translator import Translator
 
     network, tokenizer = assemble(stored, source), stored.tokenizer
     dtype = for_use(network, device, precision)
@@ -131,6 +136,10 @@ def _open_network(
         language_model=NeuralLanguageModel(network, dtype, batch_size) if isinstance(network, CausalModel) else None,
         predictor=NeuralPredictor(network, tokenizer, dtype, batch_size) if isinstance(network, TaskModel) else None,
         masked=MaskedLanguageModel(network, tokenizer, dtype, batch_size) if isinstance(network, MaskedModel) else None,
+        translator=Translator(network, tokenizer, stored.pairs, dtype, batch_size)
+        if isinstance(network, PairModel) and stored.pairs
+        else None,
+        task=stored.task,
         vectors=vectors,
         unit=stored.unit,
         network=network,

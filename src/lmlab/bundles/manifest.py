@@ -24,6 +24,7 @@ class Manifest(Spec, frozen=True):
     head: dict[str, Any] | None = None  # that of a task on labelled data
     family: str | None = None  # Hugging Face's model_type, if it descends from such a model
     parent: str | None = None  # the model that training started from, as it was named
+    pairs: dict[str, Any] | None = None  # how an encoder-decoder reads and writes
 
 
 class _Version(msgspec.Struct):
@@ -40,9 +41,11 @@ def new_bundle(
     head: Spec | None = None,
     family: str | None = None,
     parent: str | None = None,
+    pairs: Spec | None = None,
 ) -> Iterator[Path]:
     """Give a folder for the model's own files, which becomes the bundle if the block ends well."""
-    manifest = Manifest(FORMAT, task, unit, msgspec.to_builtins(model), msgspec.to_builtins(head), family, parent)
+    plain = msgspec.to_builtins
+    manifest = Manifest(FORMAT, task, unit, plain(model), plain(head), family, parent, plain(pairs))
     with publish(folder) as draft:
         (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         tokenizer.save(draft / TOKENIZER_FOLDER)

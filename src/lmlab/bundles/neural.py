@@ -21,6 +21,8 @@ from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.masked import MaskedModel
 from lmlab.objectives.network import Network
+from lmlab.objectives.pair_spec import PairSpec
+from lmlab.objectives.pairs import PairModel
 from lmlab.objectives.task_model import TaskModel
 from lmlab.objectives.two_way import TwoWayModel
 from lmlab.specs import parse
@@ -32,6 +34,8 @@ _NETWORKS: dict[str | None, type[Network]] = {
     "clm": CausalModel,
     "mlm": MaskedModel,
     "bilm": TwoWayModel,
+    "translate": PairModel,
+    "denoise": PairModel,
     None: Network,
 }
 
@@ -47,7 +51,7 @@ class NoRandomWeights(TorchFunctionMode):
 
 def write_bundle(folder: Path, stored: Stored) -> None:
     assert stored.task is not None
-    facts = (stored.unit, stored.head, stored.family, stored.parent)
+    facts = (stored.unit, stored.head, stored.family, stored.parent, stored.pairs)
     with new_bundle(folder, stored.task, stored.architecture, stored.tokenizer, *facts) as draft:
         # On a GPU, a recurrent layer's weights share their memory.
         weights = {name: weight.detach().cpu().contiguous() for name, weight in stored.weights.items()}
@@ -60,18 +64,21 @@ def read_bundle(source: Path) -> Stored:
     try:
         architecture = parse_architecture(manifest.architecture)
         head = None if manifest.head is None else parse(HeadSpec, manifest.head, "head")
-        if manifest.task not in ([head.task] if head else _NETWORKS):
+        pairs = None if manifest.pairs is None else parse(PairSpec, manifest.pairs, "pairs")
+        if manifest.task not in ([head.task] if head else _NETWORKS) or (
+            _NETWORKS.get(manifest.task) is PairModel and not pairs
+        ):
             raise LmlabError(f"its head is not that of task={manifest.task}")
         weights = load_file(folder / _WEIGHTS)
     except (LmlabError, OSError, SafetensorError) as error:
         raise damaged(folder, error) from None
-    rows = len(weights.get(TABLE, ()))
+    rows, needed = len(weights.get(TABLE, ())), max(tokenizer.size, pairs.rows if pairs else 0)
     if architecture.spells:
         tokenizer = opened(tokenizer)
-    elif rows < tokenizer.size or (rows > tokenizer.size and tokenizer.kind != "pretrained"):
+    elif rows < needed or (rows > needed and tokenizer.kind != "pretrained"):
         raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({TABLE}). Copy it again")
     return Stored(
-        architecture, tokenizer, weights, manifest.task, head, manifest.unit, manifest.family, manifest.parent
+        architecture, tokenizer, weights, manifest.task, head, manifest.unit, manifest.family, manifest.parent, pairs
     )
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from lmlab.interfaces import Tokenizer
 from lmlab.models.backbone import Architecture
 from lmlab.objectives.head import HeadSpec
+from lmlab.objectives.pair_spec import PairSpec
 
 TABLE = "backbone.embedding.weight"
 PAIR_WEIGHTS = ("pooler.", "follows.")  # BERT's head for next-sentence prediction, which only training reads
@@ -20,15 +21,18 @@ class Stored:
     # By their names in the network: backbone.*, head.*, and a masked model's transform.*. A tied table stands once, as
     # TABLE, and may have more rows than the tokenizer has entries. A bare or masked model may bring PAIR_WEIGHTS.
     weights: dict[str, Tensor]
-    task: str | None  # clm, mlm, bilm, the head's task, or None for a bare encoder
+    task: str | None  # clm, mlm, bilm, translate, denoise, the head's task, or None for a bare encoder
     head: HeadSpec | None = None
     unit: str = "document"  # what an end token closed in training
     family: str | None = None  # Hugging Face's model_type, if it descends from such a model
     parent: str | None = None  # the model that its training started from
+    pairs: PairSpec | None = None  # of an encoder-decoder
 
     @property
     def vocabulary(self) -> int:
-        return len(self.weights[TABLE]) if TABLE in self.weights else self.tokenizer.size
+        if TABLE in self.weights:
+            return len(self.weights[TABLE])
+        return max(self.tokenizer.size, self.pairs.rows if self.pairs else 0)
 
     def part(self, prefix: str | tuple[str, ...]) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.weights.items() if name.startswith(prefix)}

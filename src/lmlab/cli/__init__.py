@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from lmlab.cli import export, tasks, training, using, vectors
+from lmlab.cli import attention, export, tasks, training, translation, using, vectors
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
@@ -18,11 +18,13 @@ COMMANDS = [
     using.score,
     using.next_tokens,
     using.fill,
+    translation.translate,
     tasks.predict,
     tasks.evaluate,
     vectors.neighbors,
     vectors.embed,
     vectors.similarity,
+    attention.attention,
     export.export,
 ]
 

@@ -13,6 +13,13 @@ _MOST = 20  # classes in a confusion matrix; of more, so many of the commonest m
 
 def report_lines(report: Report) -> Iterator[str]:
     yield from _aligned([[name, value] for name, value in report.metrics.items()])
+    if report.lengths:
+        yield ""
+        yield from _aligned(
+            [["words", "bleu", "pairs"], *([size, *own.values()] for size, own in report.lengths.items())]
+        )
+        yield ""
+    yield from (f"{name}: {signature}" for name, signature in report.signatures.items())
     if report.classes:
         yield ""
         rows = [[name, *vars(figures).values()] for name, figures in report.classes.items()]

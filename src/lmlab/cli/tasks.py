@@ -13,6 +13,7 @@ from lmlab.api.predictions import Predictions, Result, Tagging
 from lmlab.cli.calls import Call, model_command
 from lmlab.cli.reports import report_lines
 from lmlab.cli.streams import from_argument
+from lmlab.cli.translation import search_options
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json
 
@@ -49,10 +50,13 @@ def predict(call: Call, other: str | None, pair_column: str | None, details: boo
         call.out.writelines(f"{line}\n" for line in _lines(predictions.each, details))
 
 
-@model_command("evaluate", "")
+@model_command("evaluate", "", parallel=True)
 @_pair_column
 @option("--label-column", multiple=True, metavar="NAME", help="The column with the labels. Repeat it for one a class.")
 @option("--label-separator", metavar="TEXT", help="What stands between several labels in a cell.")
+@option("--source", metavar="NAME", help="The column with the sources, or the suffix of their file.")
+@option("--target", metavar="NAME", help="The same for the references.")
+@search_options
 def evaluate(call: Call, label_column: tuple[str, ...], **options: Any) -> None:
     """Give the figures of the model's task on the labelled file that --input names.
 
@@ -63,7 +67,11 @@ def evaluate(call: Call, label_column: tuple[str, ...], **options: Any) -> None:
         raise LmlabError("evaluate reads a file: name it with --input")
     report = call.load().evaluate(given.file, label_column=label_column or None, **options, **given.reading)
     if call.as_json:
-        tables = {"classes": {name: vars(each) for name, each in report.classes.items()}, "confusion": report.confusion}
+        tables: dict[str, Any] = {
+            "classes": {name: vars(each) for name, each in report.classes.items()},
+            "confusion": report.confusion,
+        }
+        tables |= {"signatures": report.signatures, "lengths": report.lengths}
         print(to_json(report.metrics | {name: table for name, table in tables.items() if table}), file=call.out)
     else:
         call.out.writelines(f"{line}\n" for line in report_lines(report))

@@ -48,7 +48,7 @@ class Masker:
     def __init__(self, tokenizer: Tokenizer, spec: MaskingSpec) -> None:
         specials = tokenizer.specials
         if specials.mask is None:
-            raise LmlabError("task=mlm needs a mask token, and this tokenizer has none. Choose another")
+            raise LmlabError("This task needs a mask token, and this tokenizer has none. Choose another")
         self.tokenizer, self.spec, self.frame, self.mask = tokenizer, spec, tokenizer.frame, specials.mask
         self.text = np.ones(tokenizer.size, bool)  # whether each id can stand for text
         special = (specials.bos, specials.eos, specials.unk, specials.mask, *tokenizer.unused)
@@ -105,7 +105,7 @@ class Masker:
 
     def _cut(self, text: Ids, draw: np.random.Generator) -> int:
         """After one of its sentences, or anywhere if none ends in it."""
-        ends = np.flatnonzero(self._ends_sentence[text[:-1]])
+        ends = np.flatnonzero(self.ends_sentence[text[:-1]])
         return 1 + int(draw.choice(ends) if len(ends) else draw.integers(max(1, len(text) - 1)))
 
     @cached_property
@@ -118,7 +118,7 @@ class Masker:
         return [_SPACED_HAN.sub("", text).replace("\ufffd", "x") for text in texts]
 
     @cached_property
-    def _ends_sentence(self) -> NDArray[np.bool_]:
+    def ends_sentence(self) -> NDArray[np.bool_]:
         ends = np.array([bool(_SENTENCE_END.search(surface)) for surface in self._surfaces]) & self.text
         ends[self.tokenizer.specials.eos] = True
         return ends

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-Task = Literal["classify", "similarity", "tag", "qa"]
+Task = Literal["classify", "similarity", "tag", "qa", "translate"]
 TASKS: tuple[Task, ...] = get_args(Task)
 
 
@@ -41,7 +41,13 @@ class Question:
     answers: tuple[Span, ...] = ()  # any of them is right; none if the context holds no answer
 
 
-Record = Labelled | Rated | Tagged | Question
+@dataclass(frozen=True, slots=True)
+class Pair:
+    source: str
+    target: str
+
+
+Record = Labelled | Rated | Tagged | Question | Pair
 
 
 def texts_of(record: Record) -> list[str]:
@@ -51,6 +57,8 @@ def texts_of(record: Record) -> list[str]:
             return [" ".join(record.words)]
         case Question():
             return [record.question, record.context]
+        case Pair():
+            return [record.source, record.target]
     return [record.text] if record.pair is None else [record.text, record.pair]
 
 
@@ -63,6 +71,6 @@ class Examples:
     test: Sequence[Record] | None
     labels: tuple[str, ...]  # the classes or tags of the training split; none for the other tasks
     multiple: bool  # whether a text may have any number of the classes
-    columns: dict[str, str]  # for the roles text, text_pair and label: the header's name, or the number that was given
+    columns: dict[str, str]  # for each role, such as text or label: the header's name, or the number that was given
     separator: str | None = None  # between the labels in one cell
     numbered: bool = False  # whether the data gave each label a number, which is its place among them

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from lmlab.data.store import TokenStore
 
 _ROUNDS = 4
+_BLUR = 1.5  # Examples whose lengths differ by up to this factor may change places.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,29 @@ def shuffled_batch(count: int, batch_size: int, seed: int, step: int) -> list[in
     """The numbers of a step's examples, out of `count`. Each epoch visits every one once, in a new order."""
     visits = (divmod(number, count) for number in range(step * batch_size, (step + 1) * batch_size))
     return [_shuffled(index, count, _draws(seed, epoch)[1:]) for epoch, index in visits]
+
+
+class LikeLengths:
+    """Batches of about so many tokens. Their examples are alike in length, but not the same ones in every epoch."""
+
+    def __init__(self, lengths: NDArray[np.int64], tokens: int, seed: int) -> None:
+        self.lengths, self.seed = lengths, seed
+        self.count = min(len(lengths), max(1, round(int(lengths.sum()) / tokens)))
+        self._epoch = lru_cache(maxsize=1)(self._cut)
+
+    def batch(self, step: int) -> NDArray[np.int64]:
+        epoch, index = divmod(step, self.count)
+        return self._epoch(epoch)[index]
+
+    def _cut(self, epoch: int) -> list[NDArray[np.int64]]:
+        draw, numbers = np.random.default_rng([self.seed, epoch]), np.arange(1, self.count)
+        order = np.argsort(self.lengths * draw.uniform(1, _BLUR, len(self.lengths)), kind="stable")
+        totals = self.lengths[order].cumsum()
+        cuts = np.searchsorted(totals, numbers * totals[-1] / self.count, "right")
+        # No batch may be empty, though one example may be longer than a batch.
+        spare = np.maximum.accumulate(np.clip(cuts - numbers, 0, len(order) - self.count))
+        batches = np.split(order, numbers + spare)
+        return [batches[index] for index in draw.permutation(self.count)]
 
 
 def spread_windows(store: TokenStore, context: int, limit: int) -> list[NDArray[np.unsignedinteger]]:

@@ -1,6 +1,5 @@
 """A continuation as it grows: its tokens, the text that is safe to show, and whether it has ended."""
 
-from copy import copy
 from typing import Self
 
 from lmlab.decoding.prompts import UNFINISHED, Prompt
@@ -13,6 +12,25 @@ MOST_TOKENS = 3 * MOST_MARKS
 
 
 class Draft:
+    """Tokens alone, which is enough where only an end token or the `limit` can stop them."""
+
+    def __init__(self, prompt: Prompt, ends: tuple[int, ...], limit: int) -> None:
+        self.prompt, self.ends, self.left = prompt, ends, limit
+        self.tokens: tuple[int, ...] = ()
+        self.done = False
+
+    def fork(self) -> Self:
+        twin = object.__new__(type(self))  # several times as fast as copy()
+        vars(twin).update(vars(self))
+        return twin
+
+    def append(self, token: int) -> None:
+        self.tokens += (token,)
+        self.left -= 1
+        self.done = token in self.ends or not self.left
+
+
+class TextDraft(Draft):
     """Text is released only when no later token can change it: it is whole characters, and starts no stop string.
 
     A token's text depends on its neighbours (a space between words, the bytes of a character), so it is found as what
@@ -20,13 +38,10 @@ class Draft:
     """
 
     def __init__(self, prompt: Prompt, tokenizer: Tokenizer, settings: Settings) -> None:
-        self.prompt = prompt
-        self.done = False
+        super().__init__(prompt, (tokenizer.specials.eos, *tokenizer.specials.stops), settings.max_tokens)
         self.released: list[str] = []
         self._tokenizer = tokenizer
-        self._ends = (tokenizer.specials.eos, *tokenizer.specials.stops)
         self._stops = settings.stops
-        self._tokens_left = settings.max_tokens
         self._owed = prompt.owed
         # A word tokenizer puts a space before each word but the first, and the prompt may have supplied it.
         self._window = [] if prompt.text[-1:].isspace() else list(prompt.ids[-1:])
@@ -38,18 +53,18 @@ class Draft:
         return "".join(self.released)
 
     def fork(self) -> Self:
-        twin = copy(self)
+        twin = super().fork()
         twin.released = self.released.copy()
         return twin
 
     def append(self, token: int) -> None:
-        new = "" if token in self._ends else self._spell(token)
+        new = "" if token in self.ends else self._spell(token)
         # A token that only gives back the end of the prompt is not a new one.
-        if not self._owed or new != self._owed:
-            self._tokens_left -= 1
+        self.left += bool(self._owed) and new == self._owed
+        super().append(token)
         text, self._owed = self._withheld + new.removeprefix(self._owed), ""
         stops = [place for stop in self._stops if (place := text.find(stop)) >= 0]
-        self.done = bool(stops) or token in self._ends or not self._tokens_left
+        self.done |= bool(stops)
         end = min(stops, default=len(text)) if self.done else self._possible_stop(text)
         self.released.append(text[:end])
         self._withheld = text[end:]

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from lmlab.decoding.draft import Draft
-from lmlab.decoding.filters import heal
+from lmlab.decoding.beams import BeamSearch
+from lmlab.decoding.draft import TextDraft
+from lmlab.decoding.filters import Limits, heal
 from lmlab.decoding.loop import decode
 from lmlab.decoding.prompts import Prompt, PromptEncoder
 from lmlab.decoding.settings import Settings
-from lmlab.decoding.strategies import BeamSearch, Greedy, Sampling, Strategy
+from lmlab.decoding.strategies import Greedy, Sampling, Strategy
 from lmlab.interfaces import LanguageModel, Tokenizer
 
 DEFAULT_ROWS = 32
@@ -31,7 +32,7 @@ class Generator:
         results = [""] * len(prompts)
         for batch in _batches(prompts, max(self.rows // settings.width, 1)):
             strategy = self._strategy([prompts[i] for i in batch], [seeds[i] for i in batch], settings)
-            for _ in decode(self.model, self.tokenizer, strategy, settings.repetition_penalty):
+            for _ in self._decode(strategy, settings):
                 pass
             for index, draft in zip(batch, strategy.drafts, strict=True):
                 results[index] = draft.text
@@ -43,7 +44,7 @@ class Generator:
             yield from filter(None, self.generate([text], settings))
             return
         strategy = self._strategy([self.encoder.encode(text, heal=True)], _seeds([text], settings.seed), settings)
-        for _ in decode(self.model, self.tokenizer, strategy, settings.repetition_penalty):
+        for _ in self._decode(strategy, settings):
             if part := strategy.drafts[0].released[-1]:
                 yield part
 
@@ -59,10 +60,14 @@ class Generator:
                 results[index] = [(token, prob) for token, prob in zip(tokens, probs, strict=True) if prob != 0]
         return results
 
+    def _decode(self, strategy: Strategy, settings: Settings) -> Iterator[None]:
+        limits = Limits(self.tokenizer.unused, settings.repetition_penalty, settings.no_repeat)
+        return decode(self.model, strategy, limits)
+
     def _strategy(self, prompts: Sequence[Prompt], seeds: Sequence[int | None], settings: Settings) -> Strategy:
-        drafts = [Draft(prompt, self.tokenizer, settings) for prompt in prompts]
+        drafts = [TextDraft(prompt, self.tokenizer, settings) for prompt in prompts]
         if settings.width > 1:
-            return BeamSearch(drafts, settings.width)
+            return BeamSearch(drafts, settings.width, settings.length_penalty)
         if settings.greedy:
             return Greedy(drafts)
         return Sampling(drafts, settings, [np.random.default_rng(seed) for seed in seeds])

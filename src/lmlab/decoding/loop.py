@@ -4,22 +4,21 @@ from collections.abc import Iterator
 
 import torch
 
-from lmlab.decoding.filters import Rules
+from lmlab.decoding.filters import Limits, Rules
 from lmlab.decoding.strategies import Strategy
 from lmlab.errors import LmlabError
-from lmlab.interfaces import LanguageModel, Tokenizer
+from lmlab.interfaces import Decoder
 
 
 @torch.inference_mode()
-def decode(model: LanguageModel, tokenizer: Tokenizer, strategy: Strategy, repetition_penalty: float) -> Iterator[None]:
+def decode(model: Decoder, strategy: Strategy, limits: Limits) -> Iterator[None]:
     """Grow the strategy's drafts until all have ended, pausing after each token so that the caller can show it."""
-    prompts = [draft.prompt for draft in strategy.drafts]
-    logits, state = model.start([prompt.ids for prompt in prompts])
+    logits, state = model.start([draft.prompt.ids for draft in strategy.drafts])
     if logits.isnan().any():
         raise LmlabError("The model's predictions are NaN. Try precision float32; if that fails, training diverged")
-    rules = Rules(prompts, tokenizer.unused, repetition_penalty, like=logits)
+    rules = Rules(strategy.drafts, limits, like=logits)
     while True:
-        moves = strategy.advance(rules(logits))
+        moves = strategy.advance(rules(logits, strategy.adds_up))
         yield
         if not moves:
             return

@@ -1,14 +1,11 @@
-"""Ways to choose the next token: the best, a random one, or several at once.
+"""Ways to choose the next token: the best, or a random one. `beams` follows several at once.
 
 Shapes: B sequences, V vocabulary entries, S about the square root of V.
 """
 
-import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -21,15 +18,18 @@ from lmlab.decoding.settings import Settings
 
 
 class Strategy(Protocol):
-    drafts: list[Draft]  # one for each prompt: the result so far
+    drafts: list[Any]  # one Draft for each prompt: the result so far
+    adds_up: bool  # whether it sums the scores of a text's tokens, and so needs log-probabilities
 
     def advance(self, logits: Tensor) -> list[tuple[int, int]]:
         """Extend the live sequences. For each that goes on, gives the row of `logits` it comes from and its token."""
 
 
 class Greedy:
-    def __init__(self, drafts: list[Draft]) -> None:
-        self.drafts = drafts
+    adds_up = False
+
+    def __init__(self, drafts: Sequence[Draft]) -> None:
+        self.drafts = list(drafts)
         self.live = list(range(len(drafts)))
 
     def choose(self, logits: Tensor) -> Tensor:  # (B, V) -> (B,)
@@ -54,7 +54,7 @@ class Sampling(Greedy):
     of tokens and then one token within it takes 2S random numbers in place of V.
     """
 
-    def __init__(self, drafts: list[Draft], settings: Settings, generators: Sequence[np.random.Generator]) -> None:
+    def __init__(self, drafts: Sequence[Draft], settings: Settings, generators: Sequence[np.random.Generator]) -> None:
         super().__init__(drafts)
         self.settings = settings
         self.generators = generators
@@ -71,42 +71,3 @@ class Sampling(Greedy):
         block = (blocks.sum(2) / outer).argmax(1)
         within = (blocks[torch.arange(rows, device=logits.device), block] / inner).argmax(1)
         return within.add(block, alpha=side)
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    prompt: int
-    logprob: float
-    draft: Draft
-
-
-class BeamSearch:
-    """Keep each prompt's most probable beginnings, and give the most probable text that ends.
-
-    Log-probabilities only fall as a text grows, so whatever ranks below a finished text is dropped at once.
-    """
-
-    def __init__(self, drafts: list[Draft], width: int) -> None:
-        self.drafts = drafts
-        self.width = width
-        self.best = [-math.inf] * len(drafts)
-        self.live = [Hypothesis(index, 0.0, draft) for index, draft in enumerate(drafts)]
-
-    def advance(self, logits: Tensor) -> list[tuple[int, int]]:
-        top = logits.log_softmax(1).topk(min(self.width, logits.shape[1]))
-        logprobs, tokens = top.values.tolist(), top.indices.tolist()
-        parents, self.live, moves = self.live, [], []
-        for prompt, rows in groupby(range(len(parents)), lambda row: parents[row].prompt):
-            options = [[(parents[row].logprob + p, row, rank) for rank, p in enumerate(logprobs[row])] for row in rows]
-            ranked = heapq.merge(*options, key=lambda option: -option[0])
-            for logprob, row, rank in islice(ranked, self.width):
-                if not logprob > self.best[prompt]:
-                    break
-                draft = parents[row].draft.fork()
-                draft.append(tokens[row][rank])
-                if draft.done:
-                    self.best[prompt], self.drafts[prompt] = logprob, draft
-                else:
-                    self.live.append(Hypothesis(prompt, logprob, draft))
-                    moves.append((row, tokens[row][rank]))
-        return moves

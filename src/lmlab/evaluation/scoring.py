@@ -78,8 +78,8 @@ class Scorer:
         Where records are lines, several may come as one string, with newlines between them.
         """
         specials = self.tokenizer.specials
-        records = records if self.bos else self._apart(records)
-        ids, lengths, sizes, words = self.encode(records)
+        records = records if self.bos else _apart(records, self.unit)
+        ids, lengths, sizes, words = encode_records(records, self.tokenizer, self.unit)
         if self.eos:
             # A line's newline is predicted by its end token, so it counts only when that does.
             sizes, words = sizes + (self.unit == "line"), words + 1
@@ -107,25 +107,6 @@ class Scorer:
             totals = PseudoScore(totals.logprob, totals.tokens, totals.perplexity, totals.oov_rate)
         return Scores(totals, self._token_scores(targets, logprobs, lengths) if self.tokens else None)
 
-    def encode(self, records: Iterable[str]) -> Encoded:
-        """The ids are the start token, then each record and an end token. The sizes are those of the records alone."""
-        tokenizer = self.tokenizer
-
-        def encode(batch: list[str]) -> Encoded:
-            if not isinstance(tokenizer, ChunkedTokenizer):
-                encoded = Encoded.of(batch := self._apart(batch), tokenizer.encode_batch(batch))
-            elif self.unit == "line":
-                encoded = tokenizer.encode_lines("\n".join(batch))
-            else:
-                encoded = tokenizer.encode_texts(batch)
-            return encoded._replace(ids=encoded.closed(tokenizer.specials.eos))
-
-        start = Encoded(np.array([tokenizer.specials.bos], np.int32), *np.empty((3, 0), np.int64))
-        return Encoded(*map(np.concatenate, zip(start, *in_parallel(encode, in_batches(records)), strict=True)))
-
-    def _apart(self, records: Iterable[str]) -> list[str]:
-        return [line for run in records for line in run.split("\n")] if self.unit == "line" else list(records)
-
     def _logprobs(self, ids: NDArray[np.int32], lengths: Sizes) -> NDArray[np.float32]:
         sequences = [ids[start:stop] for start, stop in _spans(lengths) if stop - start > 1]
         scores = self.model.score(sequences) if sequences else [np.empty(0, np.float32)]
@@ -144,6 +125,26 @@ class Scorer:
     ) -> list[tuple[TokenScore, ...]]:
         each = tuple(map(TokenScore, map(self.tokenizer.piece, targets.tolist()), logprobs.tolist()))
         return [each[start:stop] for start, stop in _spans(lengths)]
+
+
+def encode_records(records: Iterable[str], tokenizer: Tokenizer, unit: str) -> Encoded:
+    """The ids are the start token, then each record and an end token. The sizes are those of the records alone."""
+
+    def encode(batch: list[str]) -> Encoded:
+        if not isinstance(tokenizer, ChunkedTokenizer):
+            encoded = Encoded.of(batch := _apart(batch, unit), tokenizer.encode_batch(batch))
+        elif unit == "line":
+            encoded = tokenizer.encode_lines("\n".join(batch))
+        else:
+            encoded = tokenizer.encode_texts(batch)
+        return encoded._replace(ids=encoded.closed(tokenizer.specials.eos))
+
+    start = Encoded(np.array([tokenizer.specials.bos], np.int32), *np.empty((3, 0), np.int64))
+    return Encoded(*map(np.concatenate, zip(start, *in_parallel(encode, in_batches(records)), strict=True)))
+
+
+def _apart(records: Iterable[str], unit: str) -> list[str]:
+    return [line for run in records for line in run.split("\n")] if unit == "line" else list(records)
 
 
 def _spans(lengths: Sizes) -> Iterable[tuple[int, int]]:

@@ -29,6 +29,7 @@ METRICS: dict[Task, tuple[str, ...]] = {
     "similarity": ("loss", "spearman", "pearson"),
     "tag": ("loss", "accuracy", "f1"),
     "qa": ("loss", "exact_match", "f1"),
+    "translate": ("loss", "bleu", "chrf", "exact_match"),
 }
 UNSEEN = "labels that the model never saw, which count as wrong"
 
@@ -52,6 +53,8 @@ class Report:
     # confusion[right][predicted] counts texts or words, with a tag as its entity's type. Empty for multiple labels.
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
     notes: Counter[str] = field(default_factory=Counter)
+    signatures: dict[str, str] = field(default_factory=dict)  # sacreBLEU's, by metric
+    lengths: dict[str, dict[str, float]] = field(default_factory=dict)  # BLEU and pairs, by the words in the source
 
 
 def evaluate(predictor: Predictor, records: Sequence[Record]) -> Report:

@@ -35,6 +35,7 @@ class Output:
     state: Memory | None
     layers: list[Tensor] | None  # on request: the embeddings and each layer's output, all (N, D)
     attention: list[Tensor] | None  # on request: each layer's weights (B, H, T, S)
+    alignment: list[Tensor] | None = None  # on request: the same of a decoder's attention to its source
 
 
 class Backbone(nn.Module, ABC):
@@ -79,6 +80,37 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
         """Take the hardware's choices for training. The weights' names and meaning stay the same."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What an encoder hands to its decoder. Every tensor has a row for each source."""
+
+    layers: list[tuple[Tensor, ...]]
+    padding: Tensor | None  # (B, 1, 1, S): -inf past a source's end
+
+    @classmethod
+    def of(cls, layers: list[tuple[Tensor, ...]], layout: Layout) -> Self:
+        if layout.slots is None:
+            return cls(layers, None)
+        return cls(layers, torch.where(layout.positions >= layout.lengths()[:, None, None, None], -torch.inf, 0.0))
+
+    def select(self, rows: Tensor) -> Self:
+        layers = [tuple(part.index_select(0, rows) for part in layer) for layer in self.layers]
+        return type(self)(layers, None if self.padding is None else self.padding[rows])
+
+
+class EncoderDecoder(Backbone):
+    """As a plain backbone it is its encoder."""
+
+    @abstractmethod
+    def remember(self, tokens: Tensor, layout: Layout) -> Sources: ...
+
+    @abstractmethod
+    def decode(
+        self, tokens: Tensor, layout: Layout, sources: Sources, readers: Layout, state: Any, *, trace: bool = False
+    ) -> Output:
+        """Read the targets so far. `readers` lays the same tokens out by source, since several beams may share one."""
 
 
 class Architecture(Spec, frozen=True):

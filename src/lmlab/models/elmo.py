@@ -10,7 +10,6 @@ import warnings
 from typing import Annotated, ClassVar, cast
 
 import msgspec
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -130,7 +129,7 @@ class Elmo(Streaming):
         ahead, after = self.forwards(x, layout, before, self._lengths(state, layout))
         if state is not None:
             return Output(ahead[-1], Carry(after), [x, *ahead] if trace else None, None)
-        mirror = _mirror(layout)
+        mirror = layout.mirror()
         back, _ = self.backwards(x.index_select(0, mirror), layout, before, None)
         layers = [
             torch.cat([one, other.index_select(0, mirror)], 1)
@@ -141,10 +140,3 @@ class Elmo(Streaming):
 
     def activations_per_token(self) -> int:
         return 16 * sum(self.spec.filters) + 64 * self.spec.layers * self.spec.width
-
-
-def _mirror(layout: Layout) -> Tensor:  # (N,)
-    """The order that reverses each sequence in its place, and so also undoes itself."""
-    sizes = np.array(layout.sizes)
-    order = (2 * sizes.cumsum() - sizes - 1).repeat(sizes) - np.arange(sizes.sum())
-    return torch.from_numpy(order).to(layout.positions.device)

@@ -29,28 +29,31 @@ _TIED_GAIN, _POSITION_SHARE, _FASTEST, _SHARPNESS = 2.5, 0.4, 2.0, 20
 
 
 def embedding_scale(scheme: Scheme, tied: bool, width: int) -> float:
-    """A table that also makes the logits must start small."""
+    """Of the vectors that the first block reads. If they are also those that make the logits, they must start small."""
     if scheme == "neighbours":
         return _TIED_GAIN * width**-0.5
     return _GPT2_STD if scheme == "gpt2" or tied else _EMBEDDING_STD
 
 
 @torch.no_grad()
-def initialise(
-    scheme: Scheme, embedding: nn.Embedding, blocks: Sequence[Block], geometry: Geometry, positions: Positions
-) -> None:
+def initialise(scheme: Scheme, blocks: Sequence[Block], geometry: Geometry) -> None:
     if scheme == "gpt2":
         reading, writing = _GPT2_STD, _GPT2_STD / math.sqrt(2 * len(blocks))
     else:
         reading, writing = _INPUT_GAIN / math.sqrt(geometry.width), 0.0
-    embedding.weight.normal_(std=geometry.scale)
     for block in blocks:
-        attention, feed_forward = block.attention, block.feed_forward
-        layers = [attention.qkv, attention.out, feed_forward.up, feed_forward.down]
-        for layer, std in zip(layers, [reading, writing] * 2, strict=True):
-            layer.weight.normal_(std=std)
-            if layer.bias is not None:
-                layer.bias.zero_()
+        for name, layer in block.named_modules():
+            if isinstance(layer, nn.Linear):
+                layer.weight.normal_(std=writing if name.endswith(("out", "down")) else reading)
+                if layer.bias is not None:
+                    layer.bias.zero_()
+
+
+@torch.no_grad()
+def wire(
+    scheme: Scheme, embedding: nn.Embedding, blocks: Sequence[Block], geometry: Geometry, positions: Positions
+) -> None:
+    """Add the scheme's circuit to random weights."""
     # The circuit aims by rotation, and its scores are only in range if queries and keys are normalised.
     normalised = not isinstance(blocks[0].attention.query_norm, nn.Identity)
     if scheme == "induction" and isinstance(positions, Rotary) and normalised:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lmlab.models import elmo, nnlm, recurrent, static, transformer  # noqa: F401
+from lmlab.models import elmo, encoder_decoder, nnlm, recurrent, seq2seq, static, transformer  # noqa: F401
 from lmlab.models.backbone import ARCHITECTURES, Architecture
 from lmlab.specs import parse
 

@@ -22,7 +22,7 @@ from lmlab.nn.layout import Layout
 from lmlab.nn.recurrence import recur
 from lmlab.specs import Count, Fraction
 
-_CELLS: dict[str, tuple[Any, Any]] = {
+CELLS: dict[str, tuple[Any, Any]] = {
     "rnn": (nn.RNN, torch.rnn_tanh),
     "lstm": (nn.LSTM, torch.lstm),
     "gru": (nn.GRU, torch.gru),
@@ -52,7 +52,7 @@ class Recurrent(Streaming):
         self.carried = spec.layers * (1 + (spec.cell == "lstm")) * spec.width
         self.embedding = nn.Embedding(vocabulary, spec.embedding)
         inputs = [spec.embedding] + [spec.width] * (spec.layers - 1)
-        self.cells = nn.ModuleList(_CELLS[spec.cell][0](width, spec.width) for width in inputs)
+        self.cells = nn.ModuleList(CELLS[spec.cell][0](width, spec.width) for width in inputs)
         self.projection = nn.Linear(spec.width, self.width, bias=False) if spec.width != self.width else nn.Identity()
         self._initialise()
 
@@ -83,7 +83,7 @@ class Recurrent(Streaming):
 
     def _run(self, cell: nn.Module, x: Tensor, before: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
         """One layer's outputs (B, T, H), and its state after each row's last token."""
-        loop, (input_weight, recurrent_weight, *biases) = _CELLS[self.spec.cell][1], cell.parameters()
+        loop, (input_weight, recurrent_weight, *biases) = CELLS[self.spec.cell][1], cell.parameters()
         # Weight drop (Merity et al., 2018): dropout on U itself, which leaves the fused loop as it is.
         weights = [input_weight, F.dropout(recurrent_weight, self.spec.weight_drop, self.training), *biases]
         return recur(loop, weights, x, before.split(self.spec.width, 1), lengths)
@@ -92,10 +92,17 @@ class Recurrent(Streaming):
     def _initialise(self) -> None:
         width = self.spec.width
         self.embedding.weight.normal_(std=_TABLE)
-        for input_weight, recurrent_weight, bias, second_bias in (cell.parameters() for cell in self.cells):
-            input_weight.normal_(std=_INPUT * input_weight.shape[1] ** -0.5)
-            recurrent_weight.normal_(std=_RECURRENT * width**-0.5)
-            second_bias.zero_()
-            bias.zero_()[width : 2 * width] = 1  # The second gate is f or z: start by remembering.
+        for cell in self.cells:
+            initialise_cell(cell)
         for weight in self.projection.parameters():
             weight.normal_(std=_PROJECTION * width**-0.5)
+
+
+@torch.no_grad()
+def initialise_cell(cell: nn.Module) -> None:
+    input_weight, recurrent_weight, bias, second_bias = cell.parameters()
+    width = recurrent_weight.shape[1]
+    input_weight.normal_(std=_INPUT * input_weight.shape[1] ** -0.5)
+    recurrent_weight.normal_(std=_RECURRENT * width**-0.5)
+    second_bias.zero_()
+    bias.zero_()[width : 2 * width] = 1  # The second gate is f or z: start by remembering.

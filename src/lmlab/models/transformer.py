@@ -5,8 +5,9 @@ GPT-2, lmlab's own GPT, BERT and the Hugging Face families are settings of one s
 Shapes: N tokens, D features.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import force_setattr
 from torch import Tensor, nn
@@ -15,7 +16,7 @@ from lmlab.errors import LmlabError
 from lmlab.hardware import Kernel
 from lmlab.models import initialisation
 from lmlab.models.backbone import ARCHITECTURES, Architecture, Backbone, Output
-from lmlab.nn.attention import Attention, View
+from lmlab.nn.attention import Attention, CrossAttention, Heads, HeadShape, View
 from lmlab.nn.block import Block
 from lmlab.nn.cache import Cache, LayerCache
 from lmlab.nn.dropout import Dropout
@@ -54,6 +55,7 @@ class TransformerSpec(Architecture, frozen=True):
     position_offset: int = 0  # unused rows at the start of the table of learned positions
     attention_dropout: Fraction | None = None  # None: as `dropout`
     pooler: Literal["tanh", "relu"] | None = None  # the activation of the layer that its classifiers start with
+    scaled_embeddings: bool = False  # by the root of the width, so that a tied table suits both of its uses
 
     def __post_init__(self) -> None:
         for name in ("heads", "kv_heads", "head_width", "attention_scale", "segments", "position_offset"):
@@ -70,8 +72,6 @@ class TransformerSpec(Architecture, frozen=True):
         if heads % self.kv_heads:
             raise LmlabError(f"model.kv_heads={self.kv_heads} does not divide model.heads={heads}. Change one of them")
         POSITIONS[self.positions]
-        if self.positions == "relative" and not self.causal:
-            raise LmlabError("model.positions=relative tells only how far back a token is. Choose learned or rope")
         if self.positions == "rope" and self.head_width % 2:
             raise LmlabError(
                 f"model.positions=rope turns pairs of features, but a head has {self.head_width}. "
@@ -89,89 +89,106 @@ class TransformerSpec(Architecture, frozen=True):
         return VocabularyHead(self.head_weight(backbone), bias=not self.causal)
 
 
-class Transformer(Backbone):
-    def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
+class Stack(nn.Module):
+    """The blocks, with what comes between the embedding table and them. With `cross` they also attend to a source."""
+
+    def __init__(self, spec: TransformerSpec, cross: bool = False) -> None:
         super().__init__()
-        self.spec, self.width = spec, spec.width
-        self.direction = "causal" if spec.causal else "bidirectional"
-        attention_dropout = spec.dropout if spec.attention_dropout is None else spec.attention_dropout
-        # The blocked kernel is causal, and has neither dropout nor a bias.
-        plain = spec.causal and not attention_dropout and spec.positions != "relative"
-        self.kernels = ("fused", "blocked") if plain else ("fused",)
-        norm = partial(nn.LayerNorm if spec.norm == "layer" else RMSNorm, eps=spec.norm_eps)
+        self.spec, norm = spec, partial(nn.LayerNorm if spec.norm == "layer" else RMSNorm, eps=spec.norm_eps)
+        self.shape = shape = HeadShape(
+            spec.width,
+            spec.heads,
+            spec.kv_heads,
+            spec.head_width,
+            scale=spec.attention_scale,
+            head_norm=norm if spec.qk_norm else nn.Identity,
+            bias=spec.bias,
+            dropout=spec.dropout if spec.attention_dropout is None else spec.attention_dropout,
+        )
+        scale = initialisation.embedding_scale(spec.init, spec.tied and not spec.scaled_embeddings, spec.width)
+        sizes = (spec.context, spec.width, spec.heads, spec.head_width)
+        self.geometry = Geometry(*sizes, spec.position_base, scale, spec.position_offset, spec.causal)
+        self.positions = POSITIONS[spec.positions](self.geometry)
+        self.segments = nn.Embedding(spec.segments, spec.width) if spec.segments else None
+        if self.segments is not None:
+            nn.init.normal_(self.segments.weight, std=scale * (spec.init != "neighbours"))
+        self.dropout = Dropout(spec.dropout)
         blocks = [
             Block(
-                Attention(
-                    spec.width,
-                    spec.heads,
-                    spec.kv_heads,
-                    spec.head_width,
-                    scale=spec.attention_scale,
-                    head_norm=norm if spec.qk_norm else nn.Identity,
-                    bias=spec.bias,
-                    dropout=attention_dropout,
-                ),
+                Attention(shape),
+                CrossAttention(shape) if cross else None,
                 FeedForward(spec.width, spec.hidden, spec.activation, spec.gated, spec.bias),
-                (norm(spec.width), norm(spec.width)),
+                partial(norm, spec.width),
                 spec.dropout,
                 spec.post_norm,
             )
             for _ in range(spec.layers)
         ]
-        scale = initialisation.embedding_scale(spec.init, spec.tied, spec.width)
-        geometry = Geometry(
-            spec.context, spec.width, spec.heads, spec.head_width, spec.position_base, scale, spec.position_offset
-        )
-        self.embedding = nn.Embedding(vocabulary, spec.width)
-        self.positions = POSITIONS[spec.positions](geometry)
-        self.segments = nn.Embedding(spec.segments, spec.width) if spec.segments else None
-        if self.segments is not None:
-            nn.init.normal_(self.segments.weight, std=scale * (spec.init != "neighbours"))
-        self.dropout = Dropout(spec.dropout)
-        self.blocks = nn.ModuleList(blocks)
+        self.blocks: Any = nn.ModuleList(blocks)
         self.norm = norm(spec.width)
-        initialisation.initialise(spec.init, self.embedding, blocks, geometry, self.positions)
+        initialisation.initialise(spec.init, blocks, self.geometry)
 
-    def forward(self, tokens: Tensor, layout: Layout, state: Cache | None = None, *, trace: bool = False) -> Output:
-        view = View.of(layout, self.positions, self.spec.causal, [] if trace else None)
-        x = self._embed(tokens, layout)
-        layers = [x] if trace else None
-        for index, block in enumerate(self.blocks):
-            x = block(x, view, state and state.layers[index])
-            if layers:
-                layers.append(x)
-        return Output(x if self.spec.post_norm else self.norm(x), state, layers, view.weights)
-
-    def encode(self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None) -> Tensor:
-        if layout.slots is not None and self.spec.positions != "relative":
-            layout = layout.packed()
-        view = View.of(layout, self.positions, self.spec.causal, None)
-        x = self._embed(tokens, layout)
-        for block in self.blocks:
-            x = block(x, view, None, wanted if block is self.blocks[-1] else None)
-        return x if self.spec.post_norm else self.norm(x)
-
-    def _embed(self, tokens: Tensor, layout: Layout) -> Tensor:
-        x = self.embedding(tokens)
+    def read(
+        self,
+        x: Tensor,
+        layout: Layout,
+        state: Cache | None = None,
+        trace: bool = False,
+        wanted: Tensor | None = None,
+        sources: Sequence[tuple[View, Tensor, Tensor]] | None = None,
+    ) -> Output:
+        """From the tokens' vectors (N, D). `sources` has what each layer's cross-attention takes."""
+        spec, view = self.spec, View.of(layout, self.positions, self.spec.causal, [] if trace else None)
+        x = x * spec.width**0.5 if spec.scaled_embeddings else x
         if self.segments is not None:
-            paired = layout.segments is not None and self.spec.segments > 1
+            paired = layout.segments is not None and spec.segments > 1
             x = x + (self.segments(layout.segments) if paired else self.segments.weight[0])
         x = self.positions.embed(x, layout)
-        return self.dropout(self.norm(x) if self.spec.post_norm else x)
+        x = self.dropout(self.norm(x) if spec.post_norm else x)
+        layers = [x] if trace else None
+        for index, block in enumerate(self.blocks):
+            last = index == spec.layers - 1
+            x = block(x, view, state and state.layers[index], wanted if last else None, sources and sources[index])
+            if layers:
+                layers.append(x)
+        return Output(x if spec.post_norm else self.norm(x), state, layers, view.weights)
 
     def empty_state(self) -> Cache:
         return Cache([LayerCache() for _ in self.blocks])
 
+
+class Transformer(Stack, Backbone):
+    def __init__(self, spec: TransformerSpec, vocabulary: int) -> None:
+        super().__init__(spec)
+        self.width, self.direction = spec.width, "causal" if spec.causal else "bidirectional"
+        # The blocked kernel is causal, and has neither dropout nor a bias.
+        plain = spec.causal and not self.shape.dropout and spec.positions != "relative"
+        self.kernels = ("fused", "blocked") if plain else ("fused",)
+        self.embedding = nn.Embedding(vocabulary, spec.width)
+        nn.init.normal_(self.embedding.weight, std=self.geometry.scale / spec.width ** (0.5 * spec.scaled_embeddings))
+        initialisation.wire(spec.init, self.embedding, self.blocks, self.geometry, self.positions)
+
+    def forward(self, tokens: Tensor, layout: Layout, state: Cache | None = None, *, trace: bool = False) -> Output:
+        return self.read(self.embedding(tokens), layout, state, trace)
+
+    def encode(self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None) -> Tensor:
+        if layout.slots is not None and self.spec.positions != "relative":
+            layout = layout.packed()
+        return self.read(self.embedding(tokens), layout, wanted=wanted).hidden
+
     def flops_per_token(self, length: int) -> int:
         """Six for each weight, and attention counted as if unmasked (Chowdhery et al., 2022, appendix B)."""
-        spec = self.spec
         weights = sum(module.weight.numel() for module in self.modules() if isinstance(module, nn.Linear))
-        return 6 * weights + 12 * spec.layers * spec.heads * spec.head_width * length
+        return 6 * weights + 12 * self._attentions() * self.spec.heads * self.spec.head_width * length
 
     def activations_per_token(self) -> int:
         spec = self.spec
         scores = 4 * spec.heads * spec.context if spec.positions == "relative" else 0
-        return spec.layers * ((12 + 8 * spec.qk_norm) * spec.width + (2 + 2 * spec.gated) * spec.hidden + scores)
+        each = (12 + 8 * spec.qk_norm) * spec.width + (2 + 2 * spec.gated) * spec.hidden + scores
+        return self._attentions() * each
+
+    def _attentions(self) -> int:
+        return sum(isinstance(module, Heads) for module in self.modules())
 
     def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
         for module in self.modules():

@@ -50,41 +50,32 @@ class View:
         return cls(layout, positions.rotation(layout), bias, causal, weights)
 
 
-class Attention(nn.Module):
-    def __init__(
-        self,
-        width: int,
-        heads: int,
-        kv_heads: int,
-        head_width: int,
-        *,
-        scale: float,
-        head_norm: Callable[[int], nn.Module],
-        bias: bool,
-        dropout: float,
-    ) -> None:
-        super().__init__()
-        self.qkv = Projections(width, [count * head_width for count in (heads, kv_heads, kv_heads)], bias)
-        self.query_norm, self.key_norm = head_norm(head_width), head_norm(head_width)
-        self.out = nn.Linear(heads * head_width, width, bias)
-        self.head_width, self.group, self.scale, self.dropout = head_width, heads // kv_heads, scale, dropout
-        self.kernel: Kernel = "fused"
+@dataclass(frozen=True)
+class HeadShape:
+    width: int
+    heads: int
+    kv_heads: int
+    head_width: int
+    scale: float
+    head_norm: Callable[[int], nn.Module]
+    bias: bool
+    dropout: float
 
-    def forward(self, x: Tensor, view: View, cache: LayerCache | None, wanted: Tensor | None = None) -> Tensor:
-        """(N, D) -> (N, D), or only the `wanted` tokens of these."""
-        q, k, v = (part.unflatten(-1, (-1, self.head_width)) for part in self.qkv.split(view.layout.pad(self.qkv(x))))
-        q, k = self.query_norm(q), self.key_norm(k)
-        if view.rotation is not None:
-            q, k = view.rotation(q), view.rotation(k)
-        q, k, v = (part.to(v.dtype).transpose(1, 2) for part in (q, k, v))
-        if cache is not None:
-            k, v = cache.extend(k, v, view.layout)
-        mixed = view.layout.unpad(self._attend(q, k, v, view).transpose(1, 2))
-        return self.out(mixed if wanted is None else mixed[wanted])
+
+class Heads(nn.Module):
+    """softmax(scale * q k^T) v in each head, wherever the queries, keys and values come from."""
+
+    def __init__(self, shape: HeadShape) -> None:
+        super().__init__()
+        self.query_norm, self.key_norm = shape.head_norm(shape.head_width), shape.head_norm(shape.head_width)
+        self.out = nn.Linear(shape.heads * shape.head_width, shape.width, shape.bias)
+        self.head_width, self.group = shape.head_width, shape.heads // shape.kv_heads
+        self.scale, self.dropout = shape.scale, shape.dropout
+        self.kernel: Kernel = "fused"
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
         rate = self.dropout if self.training else 0.0
-        if view.weights is not None and view.bias is not None:
+        if view.weights is not None:
             view.weights.append(self._weights(q, k, view.bias))
         causal = view.causal and view.bias is None and q.shape[2] > 1
         if self.kernel == "blocked" and q.requires_grad and causal and not rate:
@@ -102,3 +93,43 @@ class Attention(nn.Module):
 
     def _ungrouped(self, x: Tensor) -> Tensor:
         return x.repeat_interleave(self.group, 1) if self.group > 1 else x
+
+
+class Attention(Heads):
+    """A sequence attends to itself."""
+
+    def __init__(self, shape: HeadShape) -> None:
+        super().__init__(shape)
+        counts = (shape.heads, shape.kv_heads, shape.kv_heads)
+        self.qkv = Projections(shape.width, [count * shape.head_width for count in counts], shape.bias)
+
+    def forward(self, x: Tensor, view: View, cache: LayerCache | None, wanted: Tensor | None = None) -> Tensor:
+        """(N, D) -> (N, D), or only the `wanted` tokens of these."""
+        q, k, v = (part.unflatten(-1, (-1, self.head_width)) for part in self.qkv.split(view.layout.pad(self.qkv(x))))
+        q, k = self.query_norm(q), self.key_norm(k)
+        if view.rotation is not None:
+            q, k = view.rotation(q), view.rotation(k)
+        q, k, v = (part.to(v.dtype).transpose(1, 2) for part in (q, k, v))
+        if cache is not None:
+            k, v = cache.extend(k, v, view.layout)
+        mixed = view.layout.unpad(self._attend(q, k, v, view).transpose(1, 2))
+        return self.out(mixed if wanted is None else mixed[wanted])
+
+
+class CrossAttention(Heads):
+    """A decoder attends to its source. The view's layout has a row for each source, and all its readers are in it."""
+
+    def __init__(self, shape: HeadShape) -> None:
+        super().__init__(shape)
+        self.query = nn.Linear(shape.width, shape.heads * shape.head_width, shape.bias)
+        self.kv = Projections(shape.width, [shape.kv_heads * shape.head_width] * 2, shape.bias)
+
+    def remember(self, source: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """The keys and values (B, G, S, K) of the encoder's states (N, D)."""
+        k, v = (part.unflatten(-1, (-1, self.head_width)) for part in self.kv.split(layout.pad(self.kv(source))))
+        return self.key_norm(k).to(v.dtype).transpose(1, 2), v.transpose(1, 2)
+
+    def forward(self, x: Tensor, view: View, keys: Tensor, values: Tensor) -> Tensor:  # (N, D) -> (N, D)
+        q = self.query_norm(view.layout.pad(self.query(x)).unflatten(-1, (-1, self.head_width)))
+        mixed = self._attend(q.to(values.dtype).transpose(1, 2), keys, values, view)
+        return self.out(view.layout.unpad(mixed.transpose(1, 2)))

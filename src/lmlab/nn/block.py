@@ -1,8 +1,10 @@
-"""The Transformer block. Its norms come after each half (Vaswani et al., 2017) or before it (Radford et al., 2019)."""
+"""The Transformer block. Its norms come after each part (Vaswani et al., 2017) or before it (Radford et al., 2019)."""
+
+from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from lmlab.nn.attention import Attention, View
+from lmlab.nn.attention import Attention, CrossAttention, View
 from lmlab.nn.cache import LayerCache
 from lmlab.nn.dropout import Dropout
 from lmlab.nn.feed_forward import FeedForward
@@ -12,22 +14,38 @@ class Block(nn.Module):
     def __init__(
         self,
         attention: Attention,
+        cross: CrossAttention | None,
         feed_forward: FeedForward,
-        norms: tuple[nn.Module, nn.Module],
+        norm: Callable[[], nn.Module],
         dropout: float,
         post_norm: bool,
     ) -> None:
         super().__init__()
-        self.attention, self.feed_forward = attention, feed_forward
-        self.attention_norm, self.feed_forward_norm = norms
+        self.attention, self.cross, self.feed_forward = attention, cross, feed_forward
+        self.attention_norm, self.feed_forward_norm = norm(), norm()
+        if cross is not None:
+            self.cross_norm = norm()
         self.dropout = Dropout(dropout)
         self.post_norm = post_norm
 
-    def forward(self, x: Tensor, view: View, cache: LayerCache | None, wanted: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        view: View,
+        cache: LayerCache | None,
+        wanted: Tensor | None = None,
+        source: tuple[View, Tensor, Tensor] | None = None,
+    ) -> Tensor:
         """If only some tokens' outputs are `wanted`, the others serve as keys and values and go no further."""
-        residual = x if wanted is None else x[wanted]
-        if self.post_norm:
-            x = self.attention_norm(residual + self.dropout(self.attention(x, view, cache, wanted)))
-            return self.feed_forward_norm(x + self.dropout(self.feed_forward(x)))
-        x = residual + self.dropout(self.attention(self.attention_norm(x), view, cache, wanted))
-        return x + self.dropout(self.feed_forward(self.feed_forward_norm(x)))
+        change = self.attention(self._before(self.attention_norm, x), view, cache, wanted)
+        x = self._after(self.attention_norm, x if wanted is None else x[wanted], change)
+        if self.cross is not None and source is not None:
+            x = self._after(self.cross_norm, x, self.cross(self._before(self.cross_norm, x), *source))
+        return self._after(self.feed_forward_norm, x, self.feed_forward(self._before(self.feed_forward_norm, x)))
+
+    def _before(self, norm: nn.Module, x: Tensor) -> Tensor:
+        return x if self.post_norm else norm(x)
+
+    def _after(self, norm: nn.Module, x: Tensor, change: Tensor) -> Tensor:
+        x = x + self.dropout(change)
+        return norm(x) if self.post_norm else x

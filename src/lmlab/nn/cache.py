@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from lmlab.nn.layout import Layout
 
-_GROWTH = 128  # positions added at a time: a short continuation does not pay for the whole context
+_GROWTH = 4, 128  # Room is added by a quarter, within these bounds: beam search copies all of it at each step.
 
 
 @dataclass
@@ -27,7 +27,7 @@ class LayerCache:
         if self.memory is None:
             self.memory = new[:, :, :, :0]
         if layout.span > self.memory.shape[3]:
-            self.memory = _with_capacity(self.memory, layout.span + _GROWTH)
+            self.memory = _with_capacity(self.memory, layout.span + min(max(layout.span // 4, _GROWTH[0]), _GROWTH[1]))
         if len(layout.positions) == 1:
             self.memory[:, :, :, layout.span - layout.columns : layout.span] = new
         else:

@@ -42,6 +42,12 @@ class Layout:
     def lengths(self) -> Tensor:  # (B,)
         return torch.tensor(self.sizes, device=self.positions.device)
 
+    def mirror(self) -> Tensor:  # (N,)
+        """The order that reverses each sequence in its place, and so also undoes itself."""
+        sizes = np.array(self.sizes)
+        order = (2 * sizes.cumsum() - sizes - 1).repeat(sizes) - np.arange(sizes.sum())
+        return torch.from_numpy(order).to(self.positions.device)
+
     def packed(self) -> Self:
         """The same tokens on a smaller grid, where short sequences share a row. Only a mask can keep them apart."""
         sizes, firsts = np.array(self.sizes), np.zeros(len(self.sizes), np.int64)

@@ -24,6 +24,7 @@ class Geometry:
     base: float  # the longest wavelength, over 2 pi
     scale: float  # the standard deviation that token embeddings start with
     offset: int = 0  # unused rows at the start of a learned table, as RoBERTa has
+    causal: bool = True
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class Relative(Positions):
     """A trained score for each head and distance, shared by all layers (Raffel et al., 2020, section 2.1).
 
     Half of the buckets hold one distance each. The rest widen logarithmically, and the last takes all that is far.
+    A network that reads both ways has half as many for each side.
     """
 
     BUCKETS = 32
@@ -110,15 +112,16 @@ class Relative(Positions):
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
         self.table = nn.Embedding(self.BUCKETS, geometry.heads)
+        self.causal = geometry.causal
         nn.init.zeros_(self.table.weight)
 
     def bias(self, layout: Layout) -> Tensor:
-        exact = self.BUCKETS // 2
-        keys = torch.arange(layout.span, device=layout.positions.device)
-        distance = (layout.positions[..., None] - keys).clamp(min=0)
+        side = self.BUCKETS if self.causal else self.BUCKETS // 2
+        back = layout.positions[..., None] - torch.arange(layout.span, device=layout.positions.device)
+        distance, exact = back.clamp(min=0) if self.causal else back.abs(), side // 2
         coarse = exact + ((distance.clamp(min=exact) / exact).log() / math.log(self.FAR / exact) * exact).long()
-        buckets = torch.where(distance < exact, distance, coarse.clamp(max=self.BUCKETS - 1))
-        return self.table(buckets).permute(0, 3, 1, 2)
+        buckets = torch.where(distance < exact, distance, coarse.clamp(max=side - 1))
+        return self.table(buckets if self.causal else buckets + side * (back < 0)).permute(0, 3, 1, 2)
 
 
 @POSITIONS.register("rope")

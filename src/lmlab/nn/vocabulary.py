@@ -69,6 +69,14 @@ class VocabularyHead(nn.Module):
             return self.sampled(hidden, targets, self.weight, self.bias)
         return _CrossEntropy.apply(hidden, self.weight, self.bias, targets, self.softmax)
 
+    def smoothing(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """What the summed loss gains if the targets are spread evenly over the vocabulary (Szegedy et al., 2016).
+
+        The softmax's sum cancels, which leaves the target's logit less the mean one, and neither needs all logits.
+        """
+        gain = (hidden.float() * (F.embedding(targets, self.weight) - self.weight.mean(0))).sum()
+        return gain if self.bias is None else gain + (self.bias.index_select(0, targets) - self.bias.mean()).sum()
+
 
 class _CrossEntropy(torch.autograd.Function):
     """Takes each chunk's gradients in the forward pass, while its logits are at hand."""

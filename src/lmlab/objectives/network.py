@@ -7,12 +7,14 @@ from torch import nn
 from lmlab.errors import LmlabError
 from lmlab.hardware import Hardware
 from lmlab.models.backbone import Architecture
+from lmlab.nn.block import Block
 from lmlab.nn.precision import for_training
 
 _READING = {
     "causal": ("left to right", "clm"),
     "bidirectional": ("both ways at once", "mlm"),
     "two_way": ("each way apart", "bilm"),
+    "encoder_decoder": ("a source and writes a target", "translate"),
 }
 
 
@@ -33,6 +35,14 @@ class Network(nn.Module):
 
     def count_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
+
+    def accelerate(self, hardware: Hardware) -> None:
+        """For batches that each have a shape of their own."""
+        self.backbone.accelerate(hardware.attention, compiled=False)
+        for_training(self, hardware)
+        for module in self.modules():
+            if hardware.compile and isinstance(module, Block):
+                module.compile(dynamic=True)
 
 
 class VocabularyNetwork(Network):

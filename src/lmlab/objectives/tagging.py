@@ -3,7 +3,6 @@
 A long text is read in overlapping windows, and each word is tagged in the one where it is furthest from an edge.
 """
 
-import re
 from collections.abc import Sequence
 from itertools import accumulate, chain
 
@@ -17,10 +16,9 @@ from lmlab.interfaces import Tokenizer
 from lmlab.objectives.objective import Objective, windows
 from lmlab.objectives.outcomes import Tags
 from lmlab.objectives.rows import Row, Tally
-from lmlab.text.words import HAN
+from lmlab.text.words import UNSPACED
 
 _UNSEEN = -100  # a tag that the head lacks
-_UNSPACED = re.compile(f"[{HAN}\u3000-\u30ff\uff00-\uffef]")  # with kana, and the wide punctuation
 
 
 class Tag(Objective):
@@ -41,7 +39,7 @@ class Tag(Objective):
     def _spaced(self, words: Sequence[str]) -> list[str]:
         """As they would stand in running text, where many tokenizers join a space to the word after it."""
         apart = self.spec.words.unit != "char"
-        return [" " * (apart and index > 0 and not _UNSPACED.match(word)) + word for index, word in enumerate(words)]
+        return [" " * (apart and index > 0 and not UNSPACED.match(word)) + word for index, word in enumerate(words)]
 
     def _rows(self, number: int, words: list[list[int]], tags: list[int]) -> list[Row]:
         ids, bounds = list(chain.from_iterable(words)), np.array([0, *accumulate(map(len, words))])

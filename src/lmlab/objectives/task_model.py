@@ -11,11 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from lmlab.hardware import Hardware, recurrent_precision
+from lmlab.hardware import recurrent_precision
 from lmlab.models.backbone import Architecture, Backbone
 from lmlab.nn.layout import Layout
 from lmlab.nn.linear import Exact
-from lmlab.nn.precision import for_training
 from lmlab.nn.scalar_mix import ScalarMix
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.network import Network
@@ -87,10 +86,3 @@ class TaskModel(Network):
     def flops_per_token(self, length: int) -> int:
         """As if all of the head ran on every token."""
         return self.backbone.flops_per_token(length) + 6 * sum(weight.numel() for weight in self.head.parameters())
-
-    def accelerate(self, hardware: Hardware) -> None:
-        self.backbone.accelerate(hardware.attention, compiled=False)
-        for_training(self, hardware)
-        if hardware.compile:
-            for block in getattr(self.backbone, "blocks", ()):
-                block.compile(dynamic=True)  # Every batch has a shape of its own.

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from lmlab.specs import Spec
 
 HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+UNSPACED = re.compile(f"[{HAN}\u3000-\u30ff\uff00-\uffef]")  # with kana, and the wide punctuation
 
 Cut = Literal["punctuation", "clitic", "hyphen", "slash", "handle"]
 Spans = list[tuple[int, int]]

@@ -15,6 +15,7 @@ from lmlab.data.records import Examples, Question, Rated, Tagged, Task
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Frame
 from lmlab.models.elmo import ElmoSpec
+from lmlab.models.encoder_decoder import EncoderDecoderSpec
 from lmlab.models.static import StaticSpec
 from lmlab.models.transformer import TransformerSpec
 from lmlab.nn.adapters import LowRank
@@ -52,6 +53,8 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
         spec = replace(spec, reader=_READER)
     elif isinstance(architecture, ElmoSpec):
         spec = replace(spec, reader=_READER, mix=1 + architecture.layers)
+    elif isinstance(architecture, EncoderDecoderSpec):  # No token has learned to stand for the whole text.
+        spec = replace(spec, pooling="mean" if whole else "first")
     elif isinstance(architecture, TransformerSpec):
         spec = replace(spec, pooling="last" if architecture.causal else "first")
         if whole:
@@ -151,7 +154,7 @@ def usual_rates(network: Network, adapter: AdapterSpec, trained: bool) -> dict[s
     """What `auto` stands for under optim, for AdamW. Call it before any adapter is in place."""
     backbone, width = network.backbone, network.backbone.width
     matrices = backbone.matrices()
-    table = next(module.weight for module in backbone.modules() if isinstance(module, nn.Embedding))
+    table = next(backbone.embedding.parameters())
     if not matrices or adapter.kind == "frozen":
         return {"lr": 3 * _HEAD_ALONE, "embedding_scale": 1 if trained else 10, "head_scale": 1}
     size = _size(matrices)
@@ -163,6 +166,13 @@ def usual_rates(network: Network, adapter: AdapterSpec, trained: bool) -> dict[s
         "embedding_scale": min(max(1.0, _size([table]) / size), _MOST_TABLE_GAIN),
         "head_scale": max(1.0, (_HEAD_ALONE / rate) ** 0.5),
     }
+
+
+def prepare_network(start: Stored, adapter: AdapterSpec, network: Network) -> dict[str, float]:
+    """Put the adapter on a network that keeps its vocabulary head. Gives the usual rates."""
+    rates = usual_rates(network, adapter, bool(start.weights))
+    adapt(network, adapter, bool(start.weights))
+    return rates | {"head_scale": rates["embedding_scale"]}  # The head is no newer than the table.
 
 
 def _size(weights: Sequence[Tensor]) -> float:

@@ -59,6 +59,7 @@ class Progress:
     validations: int = 0
     best: float | None = None  # the saved model's value of the monitored metric
     setbacks: int = 0  # validations since that one
+    averaged: int = 0  # steps whose weights are in the average
 
     def current_row(self, rate: float) -> dict[str, float]:
         """The history's row for this step, added if it has none. Its loss is the mean since the row before."""

@@ -18,7 +18,7 @@ from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.objectives.rows import Row, Tally, TaskBatch, flat_ids
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training import assembly
-from lmlab.training.plan import Course
+from lmlab.training.plan import Course, spread_sample
 from lmlab.training.settings import AdapterSpec, HeadSettings
 
 log = logging.getLogger("lmlab")
@@ -85,6 +85,5 @@ class FineTuning(Course):
     def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
         if not (records := self.examples.val):
             return None
-        count = min(len(records), max(1, tokens * len(self.examples.train) // self._text_tokens))
-        sample = [records[index * len(records) // count] for index in range(count)]
+        sample = spread_sample(records, tokens * len(self.examples.train) // self._text_tokens)
         return evaluate(NeuralPredictor(self.network, self.model.tokenizer, dtype), sample).metrics

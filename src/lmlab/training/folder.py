@@ -44,6 +44,11 @@ class RunFolder:
         return self.path / "metrics.json"
 
     @property
+    def signatures(self) -> Path:
+        """How BLEU and chrF were taken."""
+        return self.path / "signatures.json"
+
+    @property
     def history(self) -> Path:
         return self.path / "history.csv"
 

@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from itertools import count
 from typing import Any
@@ -20,6 +21,7 @@ from torch._dynamo.exc import BackendCompilerFailed
 from lmlab.errors import LmlabError
 from lmlab.hardware import autocast
 from lmlab.objectives.causal import CausalBatch
+from lmlab.training.averaging import Average
 from lmlab.training.budget import Progress
 from lmlab.training.optimizers import build_optimizer, clip_gradients, set_rate
 from lmlab.training.plan import Batch, Plan
@@ -40,6 +42,7 @@ class TrainingModule(LightningModule):
         self.strict_loading = False  # Checkpoints leave out frozen weights.
         carried = plan.course.carried
         self.register_buffer("memory", None if carried is None else torch.zeros(plan.course.batch_size, carried))
+        self.average = Average(self.network) if plan.optim.average else None
         self.progress = Progress()
         self.loss = self.rate = math.nan  # of the last step
         self._rows = 0
@@ -48,6 +51,10 @@ class TrainingModule(LightningModule):
     @property
     def finished(self) -> bool:
         return self.plan.budget.spent(self.progress) >= 1 or self.progress.setbacks == self.plan.trainer.patience
+
+    def as_saved(self) -> AbstractContextManager[None]:
+        """Within it the network has the weights that would be saved."""
+        return self.average.applied() if self.average and self.progress.averaged else nullcontext()
 
     def start_clock(self) -> None:
         """The time since the last step was not training."""
@@ -84,6 +91,9 @@ class TrainingModule(LightningModule):
                 loss = self._gradients(batch)
             optimizer.step()
         self._record(loss.item(), batch.tokens)
+        if self.average and self.plan.budget.spent(self.progress) > 1 - self.plan.optim.average:
+            self.progress.averaged += 1
+            self.average.add(self.progress.averaged)
         self.trainer.should_stop = self.finished
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:

@@ -1,7 +1,9 @@
 """A training job, checked and ready. Nothing here imports Lightning, so a mistake is reported without that wait."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 
@@ -11,17 +13,25 @@ from lmlab.nn.adapters import plain_weights
 from lmlab.objectives.causal import CausalBatch
 from lmlab.objectives.masked import MaskedBatch
 from lmlab.objectives.network import VocabularyNetwork
+from lmlab.objectives.pairs import PairBatch
 from lmlab.objectives.rows import TaskBatch
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training.budget import Budget
 from lmlab.training.settings import OptimSpec, TrainerSpec
 
-Batch = CausalBatch | MaskedBatch | TaskBatch
+T = TypeVar("T")
+Batch = CausalBatch | MaskedBatch | PairBatch | TaskBatch
 
 _SHORT_RUN, _LEAST_SHARE = 600, 1 / 3  # Beyond so many steps the rate is lowered, down to this share.
 _FEW_EPOCHS = 2
 _VALIDATIONS = 5  # trainer.validations=auto: twice an epoch, and at most so many
 _VAL_TOKENS, _VAL_SHARE = 24_576, 0.03  # trainer.val_tokens=auto: so many, or this share of the tokens trained on
+
+
+def spread_sample(records: Sequence[T], count: int) -> list[T]:
+    """Evenly spaced, and at least one."""
+    count = min(len(records), max(1, count))
+    return [records[index * len(records) // count] for index in range(count)]
 
 
 class Course(ABC):

@@ -7,19 +7,24 @@ from typing import Literal, cast
 
 import numpy as np
 import torch
+from msgspec import structs
 
 from lmlab.bundles.neural import assemble
 from lmlab.bundles.stored import PAIR_WEIGHTS, Stored
 from lmlab.data import Corpus, TokenStore
 from lmlab.data.masking import Masker, MaskingSpec
+from lmlab.data.noise import NoiseSpec
 from lmlab.data.windows import Lanes, Windows, spread_windows
 from lmlab.errors import LmlabError
 from lmlab.evaluation.perplexity import Likelihood
 from lmlab.objectives.causal import CausalBatch, CausalModel
 from lmlab.objectives.cloze import MaskedLanguageModel
+from lmlab.objectives.denoiser import Denoiser
 from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.objectives.masked import MaskedBatch, MaskedModel
 from lmlab.objectives.network import VocabularyNetwork
+from lmlab.objectives.pairs import PairBatch, PairModel
+from lmlab.objectives.translator import Translator
 from lmlab.objectives.two_way import TwoWayBatch
 from lmlab.text.spelling import as_listed
 from lmlab.training import assembly
@@ -44,8 +49,9 @@ class Pretraining(Course):
         batch_size: int | Literal["auto"],
         seed: int,
         masking: MaskingSpec,
+        noise: NoiseSpec,
     ) -> None:
-        self.corpus, self.seed, self.context, self.masking = corpus, seed, context, masking
+        self.corpus, self.seed, self.context, self.masking, self.noise = corpus, seed, context, masking, noise
         trained = bool(start.weights)
         self.continued = trained and corpus.val is not None
         self.model = replace(start, weights={}, tokenizer=corpus.tokenizer, unit=corpus.unit)
@@ -60,9 +66,7 @@ class Pretraining(Course):
             counts = torch.from_numpy(corpus.train.counts(len(network.head.bias)))
             network.head.prime(counts, keep_bias=trained)
         self.parameters = network.count_parameters()
-        rates = assembly.usual_rates(network, adapter, trained)
-        self.rates = rates | {"head_scale": rates["embedding_scale"]}  # The head is no newer than the table.
-        assembly.adapt(network, adapter, trained)
+        self.rates = assembly.prepare_network(start, adapter, network)
         self.epoch_tokens = self.windows.epoch_tokens
         self.batch_tokens, self.length = self.windows.batch_tokens, self.windows.length
 
@@ -134,4 +138,28 @@ class MaskedPretraining(Pretraining):
         return model.metrics(window[1:] for window in spread_windows(store, model.masker.room(self.context), tokens))
 
 
-COURSES: dict[str, type[Pretraining]] = {"clm": CausalPretraining, "mlm": MaskedPretraining, "bilm": TwoWayPretraining}
+class Denoising(Pretraining):
+    network: PairModel
+
+    def batch(self, step: int) -> PairBatch:
+        return self.denoiser.batch(self.windows.batch(step)[1], [self.seed, step])
+
+    def _set_up(self) -> Windows:
+        assert self.model.pairs
+        pairs = structs.replace(self.model.pairs, usual=self.context, longest=self.context)
+        self.model = replace(self.model, pairs=pairs)
+        self.denoiser = Denoiser(self.corpus.tokenizer, pairs, self.noise, self.context)
+        return Windows(self.corpus.train, self.denoiser.room, self.batch_size, self.seed)
+
+    def _measure(self, store: TokenStore, dtype: torch.dtype, tokens: int) -> dict[str, float]:
+        translator = Translator(self.network, self.corpus.tokenizer, self.denoiser.spec, dtype)
+        windows = [window[1:] for window in spread_windows(store, self.denoiser.room, tokens)]
+        return self.denoiser.metrics(translator, windows)
+
+
+COURSES: dict[str, type[Pretraining]] = {
+    "clm": CausalPretraining,
+    "mlm": MaskedPretraining,
+    "bilm": TwoWayPretraining,
+    "denoise": Denoising,
+}

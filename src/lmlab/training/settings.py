@@ -27,6 +27,12 @@ class HeadSettings(Spec, frozen=True):
     crop: bool
 
 
+class PairSettings(Spec, frozen=True):
+    batch_tokens: Count | Literal["auto"]
+    smoothing: Fraction
+    prefix: str | int | None
+
+
 class AdapterSpec(Spec, frozen=True):
     kind: Literal["none", "frozen", "lora"]
     rank: Count = 1
@@ -47,6 +53,7 @@ class OptimSpec(Spec, frozen=True):
     warmup: Share
     decay: Share
     schedule: Literal["linear", "cosine", "constant"]
+    average: Share
 
     def rate(self, progress: float) -> float:
         """The learning rate when this share of the budget is spent."""

@@ -10,12 +10,15 @@ import torch
 
 from lmlab.bundles.loading import Parts, locate
 from lmlab.bundles.stored import TABLE, Stored
+from lmlab.data.noise import NoiseSpec
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Tokenizer
 from lmlab.models.backbone import Architecture
 from lmlab.models.estimator import parse_estimator
 from lmlab.models.networks import parse_architecture
 from lmlab.models.static import SPREAD, StaticSpec
+from lmlab.objectives.denoiser import with_noise
+from lmlab.objectives.pair_spec import PairSpec
 from lmlab.specs import Count, Spec, parse
 from lmlab.text.base import SPECIAL_NAMES, ChunkedTokenizer
 from lmlab.text.segmented import SegmentedTokenizer, fold
@@ -66,10 +69,21 @@ def find_start(spec: PretrainedSpec | Architecture, learn_tokenizer: Callable[[]
 def find_continued(spec: PretrainedSpec, task: str) -> Stored:
     """A model whose pre-training is to go on."""
     start = _find_source(spec)
-    if start.weights and start.task != task:
+    denoises = task == "denoise" and start.task == "translate" and start.pairs and start.pairs.noise
+    if start.weights and start.task != task and not denoises:
         hint = f"Choose task={start.task}" if start.task else "Choose a model that was saved with its head"
         raise LmlabError(f"model.source: {spec.source} has no head for task={task}. {hint}")
     return replace(start, task=task)
+
+
+def with_pairs(start: Stored, task: str, noise: NoiseSpec | None) -> Stored:
+    """An encoder-decoder that is ready for this task. A pre-trained one keeps the kind of its noise."""
+    pairs, wanted = start.pairs or PairSpec((start.tokenizer.specials.bos,)), noise and noise.kind
+    if task == "denoise" and not pairs.noise:
+        pairs = with_noise(pairs, wanted or "spans", start.vocabulary)
+    elif task == "denoise" and wanted not in (None, pairs.noise):
+        raise LmlabError(f"This model was pre-trained with noise.kind={pairs.noise}, and keeps it. Leave it out")
+    return replace(start, task=task, pairs=pairs)
 
 
 def window_length(spec: PretrainedSpec | Architecture, start: Architecture) -> int:

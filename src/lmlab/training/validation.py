@@ -34,7 +34,8 @@ class KeepBest(Callback):
         if (due := plan.budget.marks_passed(progress, plan.validations)) == progress.validations:
             return
         progress.validations = due
-        self._validate(module, progress.current_row(module.rate))
+        with module.as_saved():
+            self._validate(module, progress.current_row(module.rate))
         if module.finished and not trainer.should_stop:
             log.info(f"Stopping early: {progress.setbacks} validations in a row fell short of the best {plan.monitor}")
             trainer.should_stop = True

@@ -1,0 +1,81 @@
+"""Sequence-to-sequence learning (Sutskever et al., 2014): predict each token of a target from the source and the
+tokens before it. Translation and denoising differ only in where the pairs come from.
+
+Shapes: P places that have a target, D features.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lmlab.hardware import Hardware
+from lmlab.models.backbone import EncoderDecoder
+from lmlab.nn.layout import Layout
+from lmlab.objectives.network import Network, VocabularyNetwork
+
+Tokens = NDArray[np.integer] | Sequence[int]
+
+
+@dataclass
+class PairBatch:
+    sources: Sequence[Tokens]  # in their frames
+    targets: Sequence[Tokens]  # each with its end token
+    opening: Sequence[int]
+    tokens: int = 0  # of the data
+    planned: int = 1  # the rows that memory was planned for. Of shorter ones there may be more.
+
+    @property
+    def count(self) -> int:
+        """The number of terms in the summed loss."""
+        return sum(map(len, self.targets))
+
+    def split(self, rows: int) -> list[Self]:
+        parts = min(-(-self.planned // rows), len(self.sources))
+        cuts = pairwise(part * len(self.sources) // parts for part in range(parts + 1))
+        return [replace(self, sources=self.sources[a:b], targets=self.targets[a:b]) for a, b in cuts]
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+        """Tensors are made on the device, a part at a time."""
+        return self
+
+
+def lay_out(sequences: Sequence[Tokens], device: torch.device) -> tuple[Tensor, Layout]:
+    tokens = torch.from_numpy(np.concatenate(sequences, dtype=np.int64, casting="unsafe"))
+    return tokens.to(device), Layout.of(list(map(len, sequences)), device)
+
+
+class PairModel(VocabularyNetwork):
+    direction = "encoder_decoder"
+    backbone: EncoderDecoder
+    smoothing = 0.0  # the share of each target that is spread over the vocabulary
+
+    def forward(self, batch: PairBatch) -> Tensor:
+        """The summed loss."""
+        hidden, targets = self.states(batch)
+        loss = self.head.loss(hidden, targets)
+        return loss + self.smoothing * self.head.smoothing(hidden, targets) if self.smoothing else loss
+
+    def states(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
+        """The decoder's states (P, D), and the token that each is to predict (P,)."""
+        backbone, device, given = self.backbone, self.backbone.device, len(batch.opening) - 1
+        parts: list[Any] = [(batch.opening, target[:-1]) for target in batch.targets]
+        inputs, layout = lay_out(list(map(np.concatenate, parts)), device)
+        hidden = backbone.decode(
+            inputs, layout, backbone.remember(*lay_out(batch.sources, device)), layout, None
+        ).hidden
+        if given:
+            hidden = hidden[layout.unpad(layout.positions)[:, 0] >= given]
+        return hidden, lay_out(batch.targets, device)[0]
+
+    def flops_per_token(self, length: int | None = None) -> int:
+        """A token passes through only one of the two halves."""
+        return super().flops_per_token(length) // 2
+
+    def accelerate(self, hardware: Hardware) -> None:
+        Network.accelerate(self, hardware)
