@@ -21,9 +21,12 @@ _SAMPLED_SHARE = 4  # Sampling pays only if the vocabulary is more than this man
 _ALIGNMENT = 64  # Tensor cores are several times slower on a matrix of odd size, such as GPT-2's 50,257 rows.
 
 Softmax = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
+Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # as F.linear
 
 
 class VocabularyHead(nn.Module):
+    rounded: Product | None = None  # a faster product that rounds each row of its operands to its own scale
+
     def __init__(self, weight: nn.Parameter, bias: bool = False, samples: int = 0) -> None:  # (V, D)
         super().__init__()
         self.weight = weight
@@ -67,7 +70,7 @@ class VocabularyHead(nn.Module):
         """The summed cross-entropy, for training."""
         if self.sampled:
             return self.sampled(hidden, targets, self.weight, self.bias)
-        return _CrossEntropy.apply(hidden, self.weight, self.bias, targets, self.softmax)
+        return _CrossEntropy.apply(hidden, self.weight, self.bias, targets, self.softmax, self.rounded)
 
     def smoothing(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """What the summed loss gains if the targets are spread evenly over the vocabulary (Szegedy et al., 2016).
@@ -83,7 +86,7 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, softmax: Softmax
+        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, softmax: Softmax, rounded: Product | None
     ) -> Tensor:
         device, size = hidden.device.type, len(weight)
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
@@ -92,12 +95,14 @@ class _CrossEntropy(torch.autograd.Function):
         offsets = None if bias is None else F.pad(bias.to(dtype), (0, len(table) - size))
         d_bias = None if bias is None else torch.zeros_like(bias)
         for rows, wanted in _chunks(hidden.to(dtype), targets, weight):
-            loss, slope = softmax(F.linear(rows, table, offsets), wanted, size)
+            loss, slope = softmax((rounded or F.linear)(rows, table, offsets), wanted, size)
             losses.append(loss)
             if d_bias is not None:
                 d_bias += slope.sum(0, dtype=d_bias.dtype)[:size]
-            d_hidden.append(slope @ table)
-            if dtype == weight.dtype:
+            d_hidden.append(slope @ table)  # Rounded, a row would lose the many small probabilities that this sums.
+            if rounded:
+                d_table += rounded(slope.T, rows.T, None)
+            elif dtype == weight.dtype:
                 d_table.addmm_(slope.T, rows)
             elif hidden.is_cuda:
                 torch.addmm(d_table, slope.T, rows, out_dtype=d_table.dtype, out=d_table)
@@ -107,10 +112,10 @@ class _CrossEntropy(torch.autograd.Function):
         return torch.stack(losses).sum()
 
     @staticmethod
-    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
+    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None, None]:
         d_hidden, d_weight, d_bias = ctx.saved_tensors
         d_bias = None if d_bias is None else d_bias * d_loss
-        return d_hidden.to(d_weight.dtype) * d_loss, d_weight * d_loss, d_bias, None, None
+        return d_hidden.to(d_weight.dtype) * d_loss, d_weight * d_loss, d_bias, None, None, None
 
 
 def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor, Tensor]:  # (R, V), (R,)
@@ -127,4 +132,6 @@ def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor,
 def _chunks(hidden: Tensor, targets: Tensor, weight: Tensor) -> "zip[tuple[Tensor, Tensor]]":
     rows = max(_MIN_ROWS, (_CPU_LOGITS if hidden.is_cpu else _GPU_LOGITS) // len(weight))
     rows = 1 << rows.bit_length() - 1
+    if hidden.is_cpu:  # A few rows left over would read all the weights once more.
+        rows = -(-len(hidden) // max(1, round(len(hidden) / rows))) or 1
     return zip(hidden.split(rows), targets.split(rows), strict=True)

@@ -92,9 +92,8 @@ class Int16Projections(Int16Linear, Projections):
 
 
 class Int16Head(VocabularyHead):
-    """For use alone. In training, rounding would take away the many small probabilities that the gradient sums."""
-
     pack: _Packer
+    rounded = staticmethod(_times)
 
     def forward(self, hidden: Tensor, part: slice = slice(None)) -> Tensor:
         if torch.is_grad_enabled() or self.weight.requires_grad:
