@@ -1,9 +1,11 @@
 """Labelled data: for training, for evaluating a model on a file, and without targets for predicting."""
 
+import gc
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -89,6 +91,19 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
     )
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Records form no cycles, and searching millions of them for some takes longer than reading them."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@_without_collector()
 def _prepare_pairs(spec: DataSpec) -> Examples:
     for key in ("text", "text_pair", "label", "label_separator"):
         if getattr(spec, key) is not None:
@@ -97,7 +112,8 @@ def _prepare_pairs(spec: DataSpec) -> Examples:
             )
     sources, given, columns = read_splits(spec)
     name = sources.pop("train").name
-    splits = cut_records(limit_records(given["train"], spec), spec, {}, name)
+    records = limit_records(given["train"], spec)
+    splits = cut_records(records, spec, {}, name) if spec.to_cut else {"train": records}  # WMT has millions.
     for split, source in sources.items():
         splits[split] = list(given[split])
         _report_shared(source.name, given[split], splits["train"])
