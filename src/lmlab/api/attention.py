@@ -44,7 +44,7 @@ class Attention:
         if len(self.layers) == 1:
             names, maps = [f"layer {self.layers[0]}, head {head}" for head in self.heads], self.weights[0]
         else:
-            heads = "mean" if len(self.heads) > 1 else f"head {self.heads[0]}"
+            heads = "mean of heads" if len(self.heads) > 1 else f"head {self.heads[0]}"
             names, maps = [f"layer {layer}, {heads}" for layer in self.layers], self.weights.mean(1)
         return draw(dict(zip(names, maps, strict=True)), self.queries, self.keys, KINDS[self.kind])
 

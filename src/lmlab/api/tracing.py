@@ -114,9 +114,15 @@ def names(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
         elif run := _run(tokenizer, ids[at : at + _LONGEST_RUN]):
             found += [f"{tokenizer.decode(run)}[{part}/{len(run)}]" for part in range(1, len(run) + 1)]
         else:
-            piece = tokenizer.piece(token)
-            found.append(" " * (spaced and tokenizer.decode([token] * 2) == f"{piece} {piece}") + piece)
+            found.append(_name(tokenizer, token, spaced))
     return found
+
+
+def _name(tokenizer: Tokenizer, token: int, spaced: bool) -> str:
+    piece, text = tokenizer.piece(token), tokenizer.decode([token])
+    if spaced and tokenizer.decode([token] * 2) == f"{text} {text}":
+        return f" {text}"
+    return text if piece.startswith("<0x") and _BROKEN not in text else piece
 
 
 def _run(tokenizer: Tokenizer, ids: Sequence[int]) -> Sequence[int]:

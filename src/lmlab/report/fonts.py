@@ -23,7 +23,7 @@ def legible(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     families, missing = _choose({character for text in texts for character in text if character.isprintable()})
     if missing:
         chinese = any(map(UNSPACED.match, missing))
-        font = "Noto Sans CJK (Debian's fonts-noto-cjk)" if chinese else "the Noto font for them (notofonts.github.io)"
+        font = "Noto Sans CJK (Debian's fonts-noto-cjk)" if chinese else "a font with them that is not in colour"
         shown = " ".join(sorted(missing)[:5]) + " …" * (len(missing) > 5)
         log.warning(f"No installed font has {shown}, so the labels give their code points. Install {font}")
     labels = ("".join(c if c.isprintable() and c not in missing else f"‹{ord(c):04X}›" for c in text) for text in texts)

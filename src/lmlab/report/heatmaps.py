@@ -18,7 +18,7 @@ log = logging.getLogger("lmlab")
 
 _CELL = 0.22
 _LINE = 0.13  # the least that a label needs
-_SIDE = 30  # that the maps may take together, across or down
+_SIDE = 34  # that the maps may take together, across or down
 _MOST_LABELS = 2000  # Each takes milliseconds.
 _POINTS = 8  # of a label
 _GAP, _TITLE, _BAR = 0.3, 0.35, 1.0
@@ -43,7 +43,7 @@ def draw(maps: Mapping[str, NDArray[np.float32]], rows: Sequence[str], columns: 
 
     # Laid out by hand: matplotlib's engines would measure every label of every panel several times.
     x, y, width, height = room(left), room(below), cell * len(columns), cell * len(rows)
-    pitch = (x + max(width, 1.2), y + height + _TITLE)
+    pitch = (x + max(width, 1.4), y + height + _TITLE)
     size = (max(across * pitch[0] + _BAR, 6.5), down * pitch[1] + _TITLE)
     figure = Figure(size, dpi=120)
 
@@ -57,6 +57,9 @@ def draw(maps: Mapping[str, NDArray[np.float32]], rows: Sequence[str], columns: 
         image = panel.imshow(weights, cmap="Blues", norm=norm, interpolation="nearest", aspect="auto")
         panel.set_title(name, fontsize=10, y=1)
         panel.set_xticks(range(0, len(columns), step), below, rotation=90, **text)
+        for label in panel.get_xticklabels():
+            if len(label.get_text()) == 1:  # Chinese is hard to read on its side.
+                label.set_rotation(0)
         panel.set_yticks(range(0, len(rows), step), left, **text)
         panel.tick_params(length=2 * (step > 1))
     tall = min(max(height, 0.6), 3)
