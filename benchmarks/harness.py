@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import logging
 import os
 import platform
 import statistics
@@ -75,6 +76,21 @@ def run_lmlab(overrides: Sequence[str], scored: Callable[[Path], Result] = lambd
         process = run_cold(["train.py", *overrides, f"run_dir={folder}"])
         print(process.output, file=sys.stderr)
         return json.loads(Path(folder, "metrics.json").read_bytes()) | process.cost | scored(Path(folder))
+
+
+def pretrained_once(overrides: Sequence[str], folder: Path) -> Result:
+    """The run is kept in this folder, and its figures and cost beside it."""
+    if not (kept := folder.with_suffix(".json")).exists():
+        process = run_cold(["train.py", *overrides, f"run_dir={folder}"])
+        kept.write_text(json.dumps(json.loads((folder / "metrics.json").read_bytes()) | process.cost), "utf-8")
+    return json.loads(kept.read_bytes())
+
+
+def fine_tune(overrides: list[str]) -> Result:
+    """In this process, and without a word."""
+    logging.disable(logging.INFO)
+    with TemporaryDirectory() as folder:
+        return lmlab.train([*overrides, f"run_dir={folder}"]).metrics
 
 
 def evaluated(model: object, file: Path) -> Result:

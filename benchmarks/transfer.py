@@ -1,14 +1,10 @@
 """Whether pre-training pays: BERT and ELMo beside the same networks from scratch, and beside word2vec."""
 
-import json
-import logging
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from tempfile import TemporaryDirectory
 
-import lmlab
-from benchmarks.harness import Result, arguments, run_cold, verdict
+from benchmarks.harness import arguments, fine_tune, pretrained_once, verdict
 
 PRETRAINING = {
     "bert": ["model=bert", "model.layers=3", "budget.seconds={seconds}"],
@@ -36,12 +32,6 @@ RATES = (3e-4, 1e-3, 3e-3, 1e-2)
 SHARED = ["model=pretrained", "data=files", "monitor=accuracy", "budget.epochs=6", "trainer.validations=2"]
 
 
-def fine_tune(overrides: list[str]) -> Result:
-    logging.disable(logging.INFO)
-    with TemporaryDirectory() as folder:
-        return lmlab.train([*SHARED, *overrides, f"run_dir={folder}"]).metrics
-
-
 def main() -> None:
     parser = arguments(__doc__, "data")
     parser.add_argument("--seconds", type=int, default=300, help="of pre-training, for each network")
@@ -49,19 +39,15 @@ def main() -> None:
     args = parser.parse_args()
     sources = args.results.resolve() / f"transfer-{args.seconds}"
     for name, settings in PRETRAINING.items():
-        if not (cost := sources / f"{name}.json").exists():
-            job = [setting.format(seconds=args.seconds) for setting in settings]
-            process = run_cold(["train.py", *job, f"data.dump={args.data / 'enwiki'}", f"run_dir={sources / name}"])
-            metrics = json.loads((sources / name / "metrics.json").read_bytes())
-            cost.write_text(json.dumps(metrics | process.cost), "utf-8")
-        print(name, result := json.loads(cost.read_bytes()), flush=True)
+        job = [*(setting.format(seconds=args.seconds) for setting in settings), f"data.dump={args.data / 'enwiki'}"]
+        print(name, result := pretrained_once(job, sources / name), flush=True)
         verdict(f"{name}, minutes of pre-training", result["process_seconds"] / 60, at_most=30)
     if not args.workers:
         return
 
     def overrides(task: str, contender: str, rate: float, seed: int) -> list[str]:
         (source, *settings), data = CONTENDERS[contender], [setting.format(args.data) for setting in TASKS[task]]
-        return [f"model.source={sources / source}", *settings, *data, f"optim.lr={rate}", f"seed={seed}"]
+        return [*SHARED, f"model.source={sources / source}", *settings, *data, f"optim.lr={rate}", f"seed={seed}"]
 
     pairs, scores = [(task, contender) for task in TASKS for contender in CONTENDERS], {}
     with ProcessPoolExecutor(args.workers, get_context("spawn")) as pool:

@@ -21,5 +21,6 @@ optim:
   momentum: 0.95
   betas: [0.9, 0.98]
   warmup: 0.05
+tokenizer: {languages: 2} # twice the usual number of pieces
 budget:
   default: {tokens: "${size.pairs.tokens}", max_epochs: 12, min_steps: 300}

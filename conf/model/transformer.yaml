@@ -12,5 +12,6 @@ model:
   bias: true
   dropout: 0.1
 
+tokenizer: {languages: 2} # twice the usual number of pieces
 budget:
   default: {tokens: "${size.pairs.tokens}", max_epochs: 12, min_steps: 300}

@@ -143,7 +143,7 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(spec.seed)
             if isinstance(material, Corpus):
-                context, masking = window_length(model, start.architecture), spec.masking or MaskingSpec()
+                context, masking = window_length(model, start.architecture, spec.task), spec.masking or MaskingSpec()
                 noise = spec.noise or NoiseSpec()
                 course: Course = COURSES[spec.task](
                     material, start, context, spec.adapter, spec.batch_size, spec.seed, masking, noise
@@ -151,7 +151,7 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
             elif spec.pairs:
                 from lmlab.training.translation import Translation
 
-                context = window_length(model, start.architecture)
+                context = window_length(model, start.architecture, spec.task)
                 course = Translation(material, start, context, spec.pairs, spec.adapter, spec.batch_size, spec.seed)
                 course.continued = continued and bool(material.val)
             else:

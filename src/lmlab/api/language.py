@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
-from lmlab.api.base import DEFAULT_TOP, Loaded, listed, positive
+from lmlab.api.base import DEFAULT_TOP, Loaded, listed, positive, with_masks
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.interfaces import LanguageModel
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from lmlab.evaluation.scoring import PseudoScore, Score, Scorer, Scores
 
 Unit = Literal["line", "document"]
-
-_MASK = re.compile(r"\[MASK\]|<mask>", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -94,13 +91,9 @@ class LanguageVerbs(Loaded):
         assert model is not None
         sequences = []
         for text in listed(texts):
-            if len(parts := _MASK.split(text)) == 1:
+            sequences.append(with_masks(tokenizer, text, model.masker.mask))
+            if model.masker.mask not in sequences[-1]:
                 raise LmlabError(f'"{text[:60]}" has nothing to fill. Write [MASK] in place of a token')
-            if tokenizer.kind != "char":  # A space belongs to the piece after it.
-                parts[:-1] = [part.removesuffix(" ") for part in parts[:-1]]
-            sequences.append(
-                [token for ids in tokenizer.encode_batch(parts) for token in (*ids, model.masker.mask)][:-1]
-            )
         results = [
             [
                 Filling(piece.lstrip(" ") or piece, probability, mask)

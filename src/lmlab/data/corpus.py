@@ -61,7 +61,7 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spellin
     content = _identities(sources)
     # Where the files lie is no part of the key.
     settings = structs.asdict(data) | dict.fromkeys(["train", "val", "test", "dump", "revision"]) | {"cut": data.to_cut}
-    vocabulary = _digest(fixed) if fixed else [tokenizer.kind, tokenizer.size]
+    vocabulary = _digest(fixed) if fixed else structs.astuple(cast(TokenizerSpec, tokenizer))
     key = json.dumps([_VERSION, content, settings, vocabulary, spelling])
 
     def build(folder: Path) -> dict[str, Any]:
@@ -167,7 +167,7 @@ def _train_tokenizer(spec: TokenizerSpec, fragments: Iterable[Fragment], size: i
         return CharTokenizer.train(texts, spec.size)
     if spec.kind in WORD_TOKENIZERS:
         return WORD_TOKENIZERS[spec.kind].train(texts, spec.size)
-    return SubwordTokenizer.train(spec.kind, texts, spec.size, size, seed)
+    return SubwordTokenizer.train(spec.kind, texts, spec.size, size, seed, spec.languages)
 
 
 def _identities(sources: dict[str, Source]) -> dict[str, str]:

@@ -14,6 +14,7 @@ class TokenizerSpec(Spec, frozen=True):
     source: str | int | None
     vocab: str | int | None
     most_words: Count | None = None  # the size of a word list, if none of the three is given
+    languages: Count = 1  # that share the pieces, which by default are so many times as many
 
     def __post_init__(self) -> None:
         given = [f"tokenizer.{key}" for key in ("size", "source", "vocab") if getattr(self, key) is not None]

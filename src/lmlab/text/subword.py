@@ -42,7 +42,9 @@ class SubwordTokenizer(ChunkedTokenizer):
         self._literal_space = np.array([self._processor[f"<0x{byte:02X}>"] for byte in _SPACE.encode()], np.int32)
 
     @classmethod
-    def train(cls, kind: str, texts: Iterable[str], size: int | None, total_bytes: int, seed: int) -> Self:
+    def train(
+        cls, kind: str, texts: Iterable[str], size: int | None, total_bytes: int, seed: int, languages: int = 1
+    ) -> Self:
         """Learn pieces from a bounded random sample of `texts`, short chunks that hold `total_bytes` in all."""
         if size is not None and size < _FIXED + 4:
             raise LmlabError(
@@ -52,7 +54,7 @@ class SubwordTokenizer(ChunkedTokenizer):
         draw = random.Random(seed).random
         sample = [text for text in texts if draw() * total_bytes < SAMPLE_BYTES[kind]]
         characters, (common, useful) = _rank_characters(sample)
-        wanted = size or default_size(total_bytes, common)
+        wanted = size or default_size(total_bytes * languages**2, common)
         # The trainer gives every character a piece, so hide the rare ones behind a tab, which no piece spans.
         # It would skip a text with U+2585, its own mark for them.
         rare = [*characters[min(useful, (wanted - _FIXED) * 3 // 4) :], _SPACE, "\u2585"]

@@ -86,11 +86,11 @@ def with_pairs(start: Stored, task: str, noise: NoiseSpec | None) -> Stored:
     return replace(start, task=task, pairs=pairs)
 
 
-def window_length(spec: PretrainedSpec | Architecture, start: Architecture) -> int:
-    """Of the sequences that it is pre-trained on."""
+def window_length(spec: PretrainedSpec | Architecture, start: Architecture, task: str) -> int:
+    """Of the sequences that it is trained on. Pairs are not cut shorter than the network needs."""
     if spec.context and start.limit and spec.context > start.limit:
         raise LmlabError(f"model.context={spec.context} is more than the {start.limit} tokens that the model can read")
-    return spec.context or min(start.context, _WINDOW)
+    return spec.context or min((start.limit or _WINDOW) if task == "translate" else start.context, _WINDOW)
 
 
 def _find_source(spec: PretrainedSpec) -> Stored:

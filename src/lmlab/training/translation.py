@@ -30,7 +30,7 @@ from lmlab.training.settings import AdapterSpec, PairSettings
 log = logging.getLogger("lmlab")
 
 _LONG = 90  # the percentile of the lengths that memory is planned for
-_STEPS, _TOKENS = 200, (512, 8192)  # batch_tokens=auto leaves an epoch so many steps, within these bounds
+_STEPS, _TOKENS = 300, (512, 8192)  # batch_tokens=auto leaves an epoch so many steps, within these bounds
 _STRETCH, _SLACK = 1.5, 8  # A translation may be so many times the usual ratio of lengths, and so many tokens more.
 
 
