@@ -65,6 +65,11 @@ def tokenizer_of(family):
         trainer = trainers.UnigramTrainer(special_tokens=_ROBERTA, unk_token="<unk>")
         vocab = _learn(models.Unigram(), pre_tokenizers.Metaspace(), trainer)["vocab"]
         return transformers.XLMRobertaTokenizer(vocab=list(map(tuple, vocab)))
+    if family == "t5":
+        trainer = trainers.UnigramTrainer(special_tokens=["<pad>", "</s>", "<unk>"], unk_token="<unk>")
+        vocab = _learn(models.Unigram(), pre_tokenizers.Metaspace(), trainer)["vocab"]
+        vocab = [*sorted(map(tuple, vocab[3:])), *((f"<extra_id_{n}>", 0.0) for n in reversed(range(8)))]
+        return transformers.T5Tokenizer([("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *vocab], extra_ids=8)
     if family == "llama":
         fixed = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
         learnt = _learn(models.BPE(), pre_tokenizers.Metaspace(), trainers.BpeTrainer(special_tokens=fixed))
@@ -76,17 +81,21 @@ def tokenizer_of(family):
     return getattr(transformers, name)(vocab=learnt["vocab"], merges=list(map(tuple, learnt["merges"])))
 
 
+def draw_weights(weights):
+    """Also norms and biases, which would otherwise hide a mix-up behind ones and zeros."""
+    draw = torch.Generator().manual_seed(0)
+    for name, weight in weights:
+        weight.data.normal_(float(weight.ndim == 1 and name.endswith("weight")), 0.2, generator=draw)
+
+
 def save_model(folder, family, task, spare_rows=0, **options):
-    """Every weight is drawn, also norms and biases, which would otherwise hide a mix-up behind ones and zeros."""
     tokenizer = tokenizer_of(family)
     pad = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
     ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": pad}
     labels = {"id2label": dict(enumerate(LABELS[task]))} if task in LABELS else {}
     values = SHAPES[family] | ids | labels | {"vocab_size": len(tokenizer) + spare_rows} | options
     model = getattr(transformers, CLASSES[task]).from_config(transformers.AutoConfig.for_model(family, **values))
-    draw = torch.Generator().manual_seed(0)
-    for name, weight in model.named_parameters():
-        weight.data.normal_(float(weight.ndim == 1 and name.endswith("weight")), 0.2, generator=draw)
+    draw_weights(model.named_parameters())
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return model

@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 import lmlab
 from lmlab.bundles.hf import is_model, read_model
 from lmlab.bundles.neural import read_bundle, write_bundle
-from lmlab.decoding.draft import Draft
+from lmlab.decoding.draft import TextDraft
 from lmlab.decoding.prompts import Prompt
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
@@ -105,7 +105,7 @@ def test_multiple_labels_and_the_trained_pooler_are_kept(tmp_path):
         ("bert", {"problem_type": "regression"}),
         ("bert", {"id2label": {"1": "a", "2": "b"}}),
         ("bert", {"an_option_of_the_future": 1}),
-        ("bert", {"model_type": "t5"}),
+        ("bert", {"model_type": "marian"}),
     ],
     ids=lambda value: value if isinstance(value, str) else next(iter(value)),
 )
@@ -236,7 +236,7 @@ def test_the_configs_name_the_start_token_and_further_end_tokens(tmp_path):
     assert (specials.bos, specials.eos, specials.stops) == (0, turn, (0,))
     tokenizer = read(tmp_path).tokenizer
     for end in (turn, 0):
-        draft = Draft(Prompt("", [0]), tokenizer, Settings(max_tokens=5))
+        draft = TextDraft(Prompt("", [0]), tokenizer, Settings(max_tokens=5))
         draft.append(end)
         assert (draft.done, draft.text) == (True, "")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice, takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from lmlab.text.frame import read_frame
 from lmlab.text.measures import to_utf8
 
 MODEL_FILE = "tokenizer.json"
+SENTINEL = "<extra_id_{}>"
 
 _AWKWARD = "  Mixed CASE,\ttabs\r\n\n e\u0301 \ufb01 \u2581\x00\x04 ，龘 \U0001f9ec "
 _WORD_END = re.compile(r"(?<=\w)[\s，。]")
@@ -35,6 +36,8 @@ class PretrainedTokenizer(ChunkedTokenizer):
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # Text that spells a special token stays text.
         self.specials, self.size = specials, size
+        numbered = (self._backend.token_to_id(SENTINEL.format(number)) for number in count())
+        self.sentinels: tuple[int, ...] = tuple(takewhile(lambda token: token is not None, numbered))
         self.lossless = self.decode(self.encode(_AWKWARD)) == _AWKWARD
         self._frame, self.marks_pairs = read_frame(self._backend.post_processor)
 
@@ -84,7 +87,8 @@ class PretrainedTokenizer(ChunkedTokenizer):
         return self._encode(chunk).offsets
 
     def _decode(self, ids: list[int]) -> str:
-        return self._backend.decode(ids, skip_special_tokens=False)
+        # T5 writes sentinels, and the unknown token for all that it can't spell. Neither is text.
+        return self._backend.decode(ids, skip_special_tokens=bool(self.sentinels))
 
     def _state(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         return {"specials": asdict(self.specials), "size": self.size}, {MODEL_FILE: self.model}

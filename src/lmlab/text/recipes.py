@@ -26,6 +26,7 @@ _END = "<|endoftext|>"
 _BERT = {"cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
 _LLAMA = {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
 _ROBERTA = {**_LLAMA, "cls": "<s>", "sep": "</s>", "pad": "<pad>", "mask": "<mask>"}
+_CLOSED_UP = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -60,13 +61,25 @@ def _qwen(backend: Any, options: Options, ids: dict[str, int]) -> None:
     backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(_QWEN_WORDS), "isolated"), as_bytes])
 
 
-def _xlm_roberta(backend: Any, options: Options, ids: dict[str, int]) -> None:
-    scheme = "always" if options.get("add_prefix_space", True) else "never"
+def _sentencepiece(backend: Any, scheme: str) -> None:
     backend.normalizer = next((s for s in _steps(backend.normalizer) if isinstance(s, normalizers.Precompiled)), None)
     spaces = pre_tokenizers.Metaspace(prepend_scheme=scheme)
     backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), spaces])
     backend.decoder = decoders.Metaspace(prepend_scheme=scheme)
+
+
+def _xlm_roberta(backend: Any, options: Options, ids: dict[str, int]) -> None:
+    _sentencepiece(backend, "always" if options.get("add_prefix_space", True) else "never")
     frame = Frame((ids["bos"],), (ids["eos"],) * 2, (ids["eos"],))
+    backend.post_processor = write_frame(frame, backend.id_to_token, marks_pairs=False)
+
+
+def _t5(backend: Any, options: Options, ids: dict[str, int]) -> None:
+    _sentencepiece(backend, "always")
+    if options.get("clean_up_tokenization_spaces"):
+        closing = [decoders.Replace(spaced, spaced.strip()) for spaced in _CLOSED_UP]
+        backend.decoder = decoders.Sequence([decoders.Metaspace(), decoders.Fuse(), *closing])
+    frame = Frame((), (ids["eos"],), (ids["eos"],))
     backend.post_processor = write_frame(frame, backend.id_to_token, marks_pairs=False)
 
 
@@ -100,13 +113,17 @@ _RECIPES = {
     "Qwen2Tokenizer": _Recipe(_qwen, {"eos": _END, "unk": _END, "pad": _END}, _MERGES),
     "XLMRobertaTokenizer": _Recipe(_xlm_roberta, _ROBERTA),
     "LlamaTokenizer": _Recipe(_llama, _LLAMA),
+    "T5Tokenizer": _Recipe(_t5, {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}),
+    "BartTokenizer": _Recipe(_roberta, _ROBERTA, _MERGES),
 }
 _CLASSES = {
+    "bart": "BartTokenizer",
     "bert": "BertTokenizer",
     "distilbert": "BertTokenizer",
     "gpt2": "GPT2Tokenizer",
     "qwen3": "Qwen2Tokenizer",
     "roberta": "RobertaTokenizer",
+    "t5": "T5Tokenizer",
     "xlm-roberta": "XLMRobertaTokenizer",
 }
 _PLAIN = ("", "PreTrainedTokenizer", "TokenizersBackend")  # tokenizer.json as it is

@@ -3,6 +3,17 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from lmlab.nn.positions import Relative
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The keys of an encoder-decoder's decoder. The fields are as in Family, where they are the encoder's."""
+
+    block: str
+    modules: dict[str, str]
+    block_modules: dict[str, str]
+
 
 @dataclass(frozen=True)
 class Family:
@@ -12,7 +23,7 @@ class Family:
     fixed: dict[str, Any]  # the settings that all its models share
     options: dict[str, tuple[str, Any]]  # the others: their key in config.json, and transformers' default
     block: str  # how a layer's keys begin
-    # Our modules and theirs. Where they have several, ours stacks them by rows.
+    # Our modules and theirs. Where they have several, ours stacks them by rows. # stands for _0 and _1 if it is gated.
     modules: dict[str, str]
     block_modules: dict[str, str]
     heads: dict[str, dict[str, str]]  # the same, by task. {} stands for the prefix.
@@ -21,6 +32,8 @@ class Family:
     qa_prefix: str | None = None
     decoder: str = "lm_head"  # the module that gives the vocabulary's logits
     decoder_bias: str | None = None  # the other name of its bias
+    second: Stack | None = None
+    only: dict[str, Any] = field(default_factory=dict)  # options of its own, of which lmlab has one value
 
     @property
     def causal(self) -> bool:
@@ -34,6 +47,8 @@ _SUFFIXES = {
     None: "Model",
     "clm": "ForCausalLM",
     "mlm": "ForMaskedLM",
+    "translate": "ForConditionalGeneration",
+    "denoise": "ForConditionalGeneration",
     "classify": "ForSequenceClassification",
     "similarity": "ForSequenceClassification",
     "tag": "ForTokenClassification",
@@ -239,4 +254,124 @@ _DISTILBERT = Family(
     decoder="vocab_projector",
 )
 
-FAMILIES = {family.name: family for family in (_GPT2, _QWEN3, _LLAMA, _BERT, _DISTILBERT, _ROBERTA, _XLM_ROBERTA)}
+
+def _t5_stack(name: str, feed_forward: int) -> Stack:
+    """The parts of a block are numbered. Its first layer holds the relative positions of all."""
+    return Stack(
+        f"{name}.block",
+        {
+            "positions.table": f"{name}.block.0.layer.0.SelfAttention.relative_attention_bias",
+            "norm": f"{name}.final_layer_norm",
+        },
+        {
+            "attention_norm": "layer.0.layer_norm",
+            "attention.qkv": "layer.0.SelfAttention.q layer.0.SelfAttention.k layer.0.SelfAttention.v",
+            "attention.out": "layer.0.SelfAttention.o",
+            "feed_forward_norm": f"layer.{feed_forward}.layer_norm",
+            "feed_forward.up": f"layer.{feed_forward}.DenseReluDense.wi#",
+            "feed_forward.down": f"layer.{feed_forward}.DenseReluDense.wo",
+        },
+    )
+
+
+def _bart_stack(name: str) -> Stack:
+    return Stack(
+        f"{name}.layers",
+        {"positions.table": f"{name}.embed_positions", "norm": f"{name}.layernorm_embedding"},
+        {
+            "attention.qkv": "self_attn.q_proj self_attn.k_proj self_attn.v_proj",
+            "attention.out": "self_attn.out_proj",
+            "attention_norm": "self_attn_layer_norm",
+            "feed_forward.up": "fc1",
+            "feed_forward.down": "fc2",
+            "feed_forward_norm": "final_layer_norm",
+        },
+    )
+
+
+def _two_stacks(encoder: Stack, decoder: Stack, cross: dict[str, str]) -> dict[str, Any]:
+    return {
+        "block": encoder.block,
+        "modules": {"embedding": "shared", **encoder.modules},
+        "block_modules": encoder.block_modules,
+        "second": replace(decoder, block_modules=decoder.block_modules | cross),
+        "heads": {},
+    }
+
+
+_T5 = Family(
+    "t5",
+    "T5",
+    "",
+    {"kind": "encoder_decoder", "causal": False, "positions": "relative", "position_base": 1e4, "norm": "rms"}
+    | {"qk_norm": False, "bias": False, "attention_scale": 1.0},
+    {
+        "vocabulary": ("vocab_size", 32128),
+        "context": ("n_positions", 512),
+        "width": ("d_model", 512),
+        "layers": ("num_layers", 6),
+        "decoder_layers": ("num_decoder_layers", None),
+        "heads": ("num_heads", 8),
+        "head_width": ("d_kv", 64),
+        "hidden": ("d_ff", 2048),
+        "activation": ("dense_act_fn", "relu"),
+        "gated": ("is_gated_act", False),
+        "norm_eps": ("layer_norm_epsilon", 1e-6),
+        "dropout": ("dropout_rate", 0.1),
+        "tied": ("tie_word_embeddings", True),
+        "scaled_embeddings": ("scale_decoder_outputs", True),  # The tables differ by that scale: see two_stacks.py.
+    },
+    **_two_stacks(
+        _t5_stack("encoder", 1),
+        _t5_stack("decoder", 2),
+        {
+            "cross_norm": "layer.1.layer_norm",
+            "cross.query": "layer.1.EncDecAttention.q",
+            "cross.kv": "layer.1.EncDecAttention.k layer.1.EncDecAttention.v",
+            "cross.out": "layer.1.EncDecAttention.o",
+        },
+    ),
+    only={"relative_attention_num_buckets": Relative.BUCKETS, "relative_attention_max_distance": Relative.FAR},
+)
+
+_BART = Family(
+    "bart",
+    "Bart",
+    "model",
+    {**_ENCODER, "kind": "encoder_decoder", "norm_eps": 1e-5, "position_offset": 2},
+    {
+        "vocabulary": ("vocab_size", 50265),
+        "context": ("max_position_embeddings", 1024),
+        "width": ("d_model", 1024),
+        "layers": ("encoder_layers", 12),
+        "decoder_layers": ("decoder_layers", 12),
+        "heads": ("encoder_attention_heads", 16),
+        "decoder_heads": ("decoder_attention_heads", 16),
+        "hidden": ("encoder_ffn_dim", 4096),
+        "decoder_hidden": ("decoder_ffn_dim", 4096),
+        "activation": ("activation_function", "gelu"),
+        "dropout": ("dropout", 0.1),
+        "attention_dropout": ("attention_dropout", 0.0),
+        "tied": ("tie_word_embeddings", True),
+        "scaled_embeddings": ("scale_embedding", False),
+    },
+    **_two_stacks(
+        _bart_stack("encoder"),
+        _bart_stack("decoder"),
+        {
+            "cross.query": "encoder_attn.q_proj",
+            "cross.kv": "encoder_attn.k_proj encoder_attn.v_proj",
+            "cross.out": "encoder_attn.out_proj",
+            "cross_norm": "encoder_attn_layer_norm",
+        },
+    ),
+    decoder_bias="final_logits_bias",
+    only={
+        **dict.fromkeys(("add_bias_logits", "add_final_layer_norm", "normalize_before"), False),
+        **{"normalize_embedding": True, "static_position_embeddings": False, "extra_pos_embeddings": 2},
+    },
+)
+
+FAMILIES = {
+    family.name: family for family in (_GPT2, _QWEN3, _LLAMA, _BERT, _DISTILBERT, _ROBERTA, _XLM_ROBERTA, _T5, _BART)
+}

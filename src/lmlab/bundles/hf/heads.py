@@ -13,6 +13,7 @@ from lmlab.specs import Count, Fraction, parse
 
 _QA_LENGTH = 384  # as SQuAD models are trained
 _PRETRAINING = ("ForMaskedLM", "ForPreTraining", "ForNextSentencePrediction")
+_GENERATING = ("ForConditionalGeneration", "Model", "WithLMHeadModel")
 _Problem = Literal["regression", "single_label_classification", "multi_label_classification"]
 # How lmlab feeds a head and reads it, for which transformers has no options. An export keeps them under "lmlab".
 _OURS = ("length", "pair", "abstains", "words", "columns", "separator", "numbered")
@@ -25,12 +26,14 @@ def kind_of(task: str) -> str:
 
 def read_task(family: Family, config: Config) -> str | None:
     tasks = {family.architecture(task): task for task in (None, "classify", "tag", "qa")}
-    if family.causal:
+    if family.second:  # The embedding table is all the head that these need.
+        tasks = {family.classes + suffix: "translate" for suffix in _GENERATING}
+    elif family.causal:
         tasks[family.architecture("clm")] = "clm"
     else:
         tasks |= {family.classes + suffix: None for suffix in _PRETRAINING}
     if not (names := option(config, "architectures", list[str] | None, None)):
-        return "clm" if family.causal else None
+        return "translate" if family.second else "clm" if family.causal else None
     # Some RoBERTa and XLM-R models name each other's classes, and the first Llamas spell theirs LLaMA.
     for name, task in tasks.items():
         if name.lower().removeprefix("xlm") == names[0].lower().removeprefix("xlm"):

@@ -8,15 +8,18 @@ import torch
 from torch import Tensor
 
 from lmlab.bundles.hf.config import Unsupported
-from lmlab.bundles.hf.families import Family
+from lmlab.bundles.hf.families import Family, Stack
 from lmlab.bundles.hf.heads import kind_of
+from lmlab.models.encoder_decoder import EncoderDecoderSpec
 from lmlab.models.transformer import TransformerSpec
+from lmlab.nn.positions import Relative
 from lmlab.objectives.head import HeadSpec
 
 # Checkpoints hold these, and not every task needs them.
 _BUFFERS = r"embeddings\.(position|token_type)_ids|h\.\d+\.attn\.(masked_)?bias|.*rotary_emb\.inv_freq"
 _PRETRAINING_HEADS = r"cls\.(predictions|seq_relationship)\..*|lm_head\..*|vocab_(transform|layer_norm|projector)\..*"
-_UNUSED = re.compile(rf"{_BUFFERS}|{_PRETRAINING_HEADS}|pooler\.dense\.(weight|bias)")
+_NEVER_READ = r"(en|de)coder\.version|decoder\.block\.0\.layer\.1\.EncDecAttention\.relative_attention_bias\.weight"
+_UNUSED = re.compile(rf"{_BUFFERS}|{_NEVER_READ}|{_PRETRAINING_HEADS}|pooler\.dense\.(weight|bias)")
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,17 @@ def links(
     """In their names, {} stands for the backbone's prefix. `pairs`: what a bare or masked BERT has of that head."""
     width, queries, keys = spec.width, spec.heads * spec.head_width, spec.kv_heads * spec.head_width
     shifted = spec.norm == "layer"
+    learned = ([spec.context + spec.position_offset], width, False)
     shapes: dict[str, tuple[list[int], int | None, bool]] = {  # rows of each part, columns, and whether it has a bias
         "embedding": ([vocabulary], width, False),
-        "positions.table": ([spec.context + spec.position_offset], width, False),
+        "positions.table": ([Relative.BUCKETS], spec.heads, False) if spec.positions == "relative" else learned,
         "segments": ([spec.segments], width, False),
-        **dict.fromkeys(("norm", "attention_norm", "feed_forward_norm"), ([width], None, shifted)),
+        **dict.fromkeys(("norm", "attention_norm", "cross_norm", "feed_forward_norm"), ([width], None, shifted)),
         **dict.fromkeys(("attention.query_norm", "attention.key_norm"), ([spec.head_width], None, shifted)),
         "attention.qkv": ([queries, keys, keys], width, spec.bias),
-        "attention.out": ([width], queries, spec.bias),
+        "cross.query": ([queries], width, spec.bias),
+        "cross.kv": ([keys, keys], width, spec.bias),
+        **dict.fromkeys(("attention.out", "cross.out"), ([width], queries, spec.bias)),
         "feed_forward.up": ([spec.hidden] * (1 + spec.gated), width, spec.bias),
         "feed_forward.down": ([width], spec.hidden, spec.bias),
         **dict.fromkeys(("dense", "pooler"), ([width], width, True)),
@@ -53,23 +59,31 @@ def links(
     }
 
     def module(modules: dict[str, str], ours: str, theirs: str, transposed: bool = False) -> Iterator[Link]:
-        for name, parts in modules.items():
+        for name, names in modules.items():
             rows, columns, bias = shapes[name]
-            sizes = dict(zip(parts.split(), rows if " " in parts else [sum(rows)], strict=True))
+            numbers = ("_0", "_1") if spec.gated and "#" in names else ("",)
+            parts = [part.replace("#", number) for part in names.split() for number in numbers]
+            sizes = dict(zip(parts, rows if len(parts) > 1 else [sum(rows)], strict=True))
             matrix = {f"{theirs}{part}.weight": (n, columns) if columns else (n,) for part, n in sizes.items()}
             yield Link(f"{ours}{name}.weight", matrix, transposed and bool(columns))
             if bias:
                 yield Link(f"{ours}{name}.bias", {f"{theirs}{part}.bias": (n,) for part, n in sizes.items()})
 
-    table = list(module(family.modules, "backbone.", "{}"))
-    for n in range(spec.layers):
-        table += module(family.block_modules, f"backbone.blocks.{n}.", f"{{}}{family.block}.{n}.", family.transposed)
+    def stack(keys: Family | Stack, ours: str, layers: int) -> Iterator[Link]:
+        yield from module(keys.modules, ours, "{}")
+        for n in range(layers):
+            yield from module(keys.block_modules, f"{ours}blocks.{n}.", f"{{}}{keys.block}.{n}.", family.transposed)
+
+    table = list(stack(family, "backbone.", spec.layers))
+    if family.second and isinstance(spec, EncoderDecoderSpec):
+        table += stack(family.second, "backbone.decoder.", spec.decoder_layers)
     if head:
         return [*table, *module(family.heads[kind_of(head.task)], "head.", "")]
     if task and not spec.tied:
         table.append(Link("head.weight", {f"{family.decoder}.weight": (vocabulary, width)}))
     if task == "mlm":
         table += module(family.heads["mlm"], "transform.", "")
+    if task == "mlm" or (family.second and spec.bias):
         table.append(Link("head.bias", {family.decoder_bias or f"{family.decoder}.bias": (vocabulary,)}))
     return [
         *table,

@@ -3,11 +3,13 @@
 import torch
 from msgspec.structs import replace
 
+from lmlab.bundles.hf import two_stacks
 from lmlab.bundles.hf.checkpoint import read_weights
 from lmlab.bundles.hf.config import Unsupported, option, read_spec, setting
 from lmlab.bundles.hf.families import FAMILIES, Family
 from lmlab.bundles.hf.heads import read_head, read_task
 from lmlab.bundles.hf.keys import links, plain_names, to_ours
+from lmlab.bundles.hf.pairs import read_pairs
 from lmlab.bundles.stored import Stored
 from lmlab.models.transformer import TransformerSpec
 from lmlab.text.hub import MODEL_CONFIG, ModelFiles
@@ -22,7 +24,11 @@ def read(files: ModelFiles) -> Stored:
         spec, vocabulary = read_spec(family, config)
         task = read_task(family, config)
         tokenizer = read_tokenizer(files, vocabulary)
-        head = None if task is None or task == "clm" else read_head(family, config, task, spec, tokenizer.frame)
+        head = pair_spec = None
+        if family.second:
+            pair_spec, tokenizer = read_pairs(family, files, spec, tokenizer)
+        elif task and task != "clm":
+            head = read_head(family, config, task, spec, tokenizer.frame)
     except Unsupported as error:
         raise files.error(
             f"has {error} in its {MODEL_CONFIG}, which lmlab does not support. "
@@ -30,6 +36,8 @@ def read(files: ModelFiles) -> Stored:
         ) from None
     try:
         theirs = plain_names(family, read_weights(files))
+        if family.second:
+            two_stacks.gather(family, theirs, vocabulary)
         if task is None and tokenizer.specials.mask is not None and _has_masked_head(family, spec, theirs):
             task = "mlm"
             if family.decoder_bias and f"{family.decoder}.bias" in theirs:  # If the two differ, this one is used.
@@ -46,7 +54,9 @@ def read(files: ModelFiles) -> Stored:
     if spec.segments > 1 and not tokenizer.marks_pairs:  # Then the model has only ever read the first.
         spec = replace(spec, segments=1)
         weights["backbone.segments.weight"] = weights["backbone.segments.weight"][:1]
-    return Stored(spec, tokenizer, weights, head.task if head else task, head, family=family.name)
+    if family.name == "t5":
+        two_stacks.from_t5_scales(spec, weights)
+    return Stored(spec, tokenizer, weights, head.task if head else task, head, family=family.name, pairs=pair_spec)
 
 
 def _has_masked_head(family: Family, spec: TransformerSpec, weights: dict[str, torch.Tensor]) -> bool:
