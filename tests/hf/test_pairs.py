@@ -195,6 +195,17 @@ def test_a_bare_bart_has_its_settings_in_its_config(tmp_path):
     assert difference(stored, tmp_path) < 1e-4
 
 
+def test_a_bart_whose_table_has_no_row_for_the_mask(tmp_path):
+    save_pair_model(tmp_path, "bart", max_length=12)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.add_tokens(["one", "two", "three"], special_tokens=True)  # for the spare rows
+    tokenizer.add_special_tokens({"mask_token": "<gap>"})
+    tokenizer.save_pretrained(tmp_path)
+    stored = read(tmp_path)
+    assert (stored.tokenizer.size, stored.tokenizer.specials.mask) == (tokenizer.mask_token_id, None)
+    assert stored.pairs.noise is None
+
+
 def test_a_flan_of_transformers_4_with_every_copy_of_its_table(tmp_path):
     save_pair_model(tmp_path, "flan")
     config = json.loads((tmp_path / "config.json").read_bytes()) | {"tie_word_embeddings": False}

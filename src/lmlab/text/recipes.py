@@ -5,7 +5,7 @@ from its own defaults and tokenizer_config.json. Here each class is a recipe.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
@@ -146,12 +146,14 @@ def read_tokenizer(files: ModelFiles, rows: int | None = None) -> PretrainedToke
         if backend.post_processor is None and not files.find(MODEL_FILE):
             start, end = ((ids[role],) if options.get(f"add_{role}_token") else () for role in ("bos", "eos"))
             backend.post_processor = write_frame(Frame(start, end + start, end), backend.id_to_token)
-        size = max(backend.get_vocab().values()) + 1
+        size, specials = max(backend.get_vocab().values()) + 1, _specials(files, backend, ids, config)
+        if rows == specials.mask == size - 1:  # BART for summaries has no row for its mask.
+            size, specials = size - 1, replace(specials, mask=None)
         if rows and size > rows:
             raise files.error(
                 f"has a tokenizer of {size:,} entries, but vocab_size={rows}. Save the model with its own tokenizer"
             )
-        return PretrainedTokenizer(backend, _specials(files, backend, ids, config), rows or size)
+        return PretrainedTokenizer(backend, specials, rows or size)
     except LmlabError:
         raise
     except Exception as error:  # The library raises the base class.
