@@ -29,6 +29,8 @@ TASKS = {
 }
 # Every contender tries each rate once, and the best on validation is run with the other seeds.
 RATES = (3e-4, 1e-3, 3e-3, 1e-2)
+# These two baselines tag best at the highest of those, and so try more.
+HIGHER = {("UD English", "word2vec, frozen"): (3e-2, 1e-1), ("UD English", "elmo from scratch"): (3e-2,)}
 SHARED = ["model=pretrained", "data=files", "monitor=accuracy", "budget.epochs=6", "trainer.validations=2"]
 
 
@@ -51,7 +53,10 @@ def main() -> None:
 
     pairs, scores = [(task, contender) for task in TASKS for contender in CONTENDERS], {}
     with ProcessPoolExecutor(args.workers, get_context("spawn")) as pool:
-        trials = {pair: {rate: pool.submit(fine_tune, overrides(*pair, rate, 0)) for rate in RATES} for pair in pairs}
+        trials = {
+            pair: {rate: pool.submit(fine_tune, overrides(*pair, rate, 0)) for rate in RATES + HIGHER.get(pair, ())}
+            for pair in pairs
+        }
         finals = {}
         for pair, tried in trials.items():
             validated = {rate: round(trial.result()["val/accuracy"], 4) for rate, trial in tried.items()}

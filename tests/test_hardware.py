@@ -60,6 +60,13 @@ def test_int16_is_chosen_for_wide_networks_where_avx2_is_the_best_there_is(monke
             choose(precision="int16")
 
 
+def test_auto_never_gives_t5_float16(monkeypatch):
+    monkeypatch.setattr(hardware, "choose_device", torch.device)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    cases = [("cuda", "auto", "t5"), ("cuda", "float16", "t5"), ("cuda", "auto", "bart"), ("cpu", "auto", "t5")]
+    assert [hardware.safe_precision(*case) for case in cases] == ["float32", "float16", "auto", "auto"]
+
+
 def test_only_long_runs_are_compiled_and_every_choice_can_be_overridden():
     assert not choose().compile
     assert choose({"flops": 1e17}).compile

@@ -177,7 +177,8 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
         flops=budget.steps and budget.steps * course.batch_tokens * flops,
         seconds=budget.seconds,
     )
-    trainer = spec.trainer
+    precision = hardware.safe_precision(spec.trainer.device, spec.trainer.precision, start.family)
+    trainer = msgspec.structs.replace(spec.trainer, precision=precision)
     # With a new shape in every step, it has not been seen to pay.
     if (spec.labelled or spec.task == "denoise") and trainer.compile == "auto":
         trainer = msgspec.structs.replace(trainer, compile=False)

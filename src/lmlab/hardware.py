@@ -6,13 +6,14 @@ import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 
 from lmlab.errors import LmlabError
 from lmlab.resources import HardwareSpec, cores, describe_cpu
 
+T = TypeVar("T")
 Kernel = Literal["fused", "blocked"]
 
 _PRECISIONS = {
@@ -133,6 +134,12 @@ def choose_precision(device: torch.device, name: str | int) -> torch.dtype:
     if name == "int16" and not _can_run_int16(device):
         raise LmlabError("precision: int16 needs an x86 CPU with AVX2 as the device, and Linux. Choose auto or float32")
     return dtype
+
+
+def safe_precision(device: str, name: T, family: str | None) -> T | Literal["float32"]:
+    """T5's published weights give activations beyond the range of float16, so "auto" must not choose it."""
+    risky = family == "t5" and name == "auto" and choose_precision(choose_device(device), "auto") == torch.float16
+    return "float32" if risky else name
 
 
 def uses_int16(device: torch.device, name: str | int, large: bool) -> bool:

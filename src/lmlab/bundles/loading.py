@@ -107,6 +107,7 @@ def _open_network(
     stored = read()  # first, so that a wrong name is reported without the wait for torch
 
     from lmlab.bundles.neural import assemble
+    from lmlab.hardware import safe_precision
     from lmlab.nn.precision import for_use
     from lmlab.objectives.causal import CausalModel
     from lmlab.objectives.cloze import MaskedLanguageModel
@@ -118,7 +119,7 @@ def _open_network(
     from lmlab.objectives.translator import Translator
 
     network, tokenizer = assemble(stored, source), stored.tokenizer
-    dtype = for_use(network, device, precision)
+    dtype = for_use(network, device, safe_precision(device, precision, stored.family))
 
     def vectors() -> WordVectors:
         import torch
