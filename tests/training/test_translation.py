@@ -16,6 +16,7 @@ from lmlab import LmlabError
 from lmlab.cli import main
 from lmlab.data.records import Pair
 from lmlab.evaluation.translation import score_translations
+from lmlab.text.sentences import split_sentences
 from lmlab.training.module import TrainingModule
 
 WORDS = ["red", "blue", "cat", "dog", "runs", "sits", "here", "now"]
@@ -99,9 +100,39 @@ def test_a_line_out_for_each_line_in(runs, tmp_path, capsys):
 @pytest.mark.parametrize("text", ["red cat. " * 40, "red, " * 99, "猫坐在垫子上。" * 30, "🧬" * 200, "a\n" * 99])
 def test_the_parts_of_a_long_text_hold_all_of_it(text, pairs, folder):
     model = lmlab.train([*pairs, "model=transformer", "budget.steps=1", f"run_dir={folder / 'pieces'}"]).load()
-    parts = model.translator._parts(text.strip(), "")
+    parts = model.translator._parts(text.strip(), model.tokenizer.encode(text), "")
     assert max(map(len, parts)) <= 2 * model.translator.spec.longest
     assert "".join("".join(map(model.tokenizer.decode, parts)).split()) == "".join(text.split())
+
+
+def test_a_model_of_sentences_translates_each_on_its_own(runs):
+    model = runs["transformer"].load()
+    sentences = ["red cat sits .", "dog runs here now .", "blue dog sits"]
+    assert model.translate(" ".join(sentences)).text == " ".join(each.text for each in model.translate(sentences))
+
+
+def test_a_summariser_gives_one_summary_of_a_long_text(tmp_path, caplog):
+    draw = random.Random(0)
+    rows = (
+        " ".join(f"A {draw.choice(WORDS)} sits." for _ in range(draw.randint(2, 12))) + "\tok\n" for _ in range(200)
+    )
+    (file := tmp_path / "pairs.tsv").write_text("source\ttarget\n" + "".join(rows))
+    job = ["model=transformer", "tokenizer=word", "model.width=32", "model.context=16", "budget.steps=40"]
+    run = lmlab.train([*job, "data=files", f"data.train={file}", f"run_dir={tmp_path / 'run'}"])
+    assert run.metrics["test/exact_match"] == 1 and "In the test data, sources cut short at 16 tokens" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Mr. Smith met Dr. J. Doe at 3.5 km, e.g. in the U.S. Army.| He left!| “Why?” she asked.",
+        "他说：“走吧。”|我们走了！|好",
+        "a dog runs .| a cat sits .",
+        "Am 3. Mai kam er.| Ja",
+    ],
+)
+def test_sentences_end_where_a_reader_would_end_them(text):
+    assert split_sentences(text.replace("|", "")) == text.split("|")
 
 
 def test_n_best_is_ranked_and_scored_as_the_loss_and_no_batch_changes_it(runs):
@@ -199,7 +230,7 @@ def test_denoising_learns_and_goes_on_and_fine_tunes(model, small, text_file, pa
         [*start, "task=denoise", "data=files", f"data.train={text_file}", f"run_dir={tmp_path / 'more'}"]
     )
     assert more.metrics["val/loss"] < 0.6 * first.metrics["val/loss"]
-    tuning = ["task=translate", "adapter=lora", "pairs.prefix='turn: '", f"run_dir={tmp_path / 'tuned'}"]
+    tuning = ["task=translate", "adapter=lora", "pairs.prefix=turn: ", f"run_dir={tmp_path / 'tuned'}"]
     tuned = lmlab.train([*start, *pairs, *tuning])
     changed = {name for name, weight in weights(tuned).items() if not torch.equal(weight, weights(run)[name])}
     assert "backbone.decoder.blocks.0.cross.kv.weight" in changed and "backbone.embedding.weight" not in changed
@@ -214,6 +245,9 @@ def test_the_encoder_serves_as_a_backbone(name, runs, tmp_path):
     job = ["model=pretrained", f"model.source={runs[name].path}", "data=files", f"data.train={file}", "data.holdout=0"]
     model = lmlab.train([*job, "budget.steps=60", f"run_dir={tmp_path / 'run'}"]).load()
     assert [each.label for each in model.predict(["red cat", "red dog"])] == ["True", "False"]
+    assert ("attention" in model.verbs) == (name == "transformer")
+    with pytest.raises(LmlabError, match="no head for task=translate"):
+        lmlab.train([*job, f"model.source={tmp_path / 'run'}", "task=translate", "data.source=0", "data.target=1"])
     assert runs[name].load().embed("red cat").vector.shape == (64,)
 
 

@@ -42,7 +42,9 @@ class Loaded:
             "evaluate": parts.predictor or parts.translator or parts.language_model or parts.masked,
             "embed similarity": parts.network or parts.vectors,
             "neighbors": parts.vectors,
-            "attention": backbone if backbone and backbone.kernels else getattr(backbone, "alignment", None),
+            "attention": backbone
+            if backbone and backbone.kernels
+            else parts.translator and getattr(backbone, "alignment", None),
         }
         return [verb for verbs, part in needs.items() if part is not None for verb in verbs.split()]
 

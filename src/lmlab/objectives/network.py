@@ -14,7 +14,7 @@ _READING = {
     "causal": ("left to right", "clm"),
     "bidirectional": ("both ways at once", "mlm"),
     "two_way": ("each way apart", "bilm"),
-    "encoder_decoder": ("a source and writes a target", "translate"),
+    "encoder_decoder": ("a source and writes a target", "translate or denoise"),
 }
 
 

@@ -1,5 +1,7 @@
 """How an encoder-decoder reads and writes text. Bundles store it, so a field's meaning never changes."""
 
+from typing import Literal
+
 from lmlab.data.noise import Kind
 from lmlab.decoding.settings import Search
 from lmlab.specs import Count, NonNegative, Spec
@@ -11,7 +13,9 @@ class PairSpec(Spec, frozen=True):
     opening: tuple[int, ...]  # what the decoder is given before it writes
     search: Search = Search()
     prefix: str = ""  # before every source, such as "summarize: "
-    # In tokens. A source over the `longest` is translated in parts of whole sentences, of about the `usual` length.
+    # What is read apart: each sentence; the parts of a source over the `longest`, each of about the `usual` number of
+    # tokens; or nothing, since the targets are not the sum of such parts' targets. Then a long source loses its end.
+    apart: Literal["sentences", "parts", "nothing"] = "parts"
     usual: Count = 512
     longest: Count = 512
     # A translation has at most stretch * its source's tokens + slack.

@@ -28,11 +28,10 @@ from lmlab.objectives.conditioned import Conditioned
 from lmlab.objectives.pair_spec import PairSpec
 from lmlab.objectives.pairs import PairBatch, PairModel, Tokens, lay_out
 from lmlab.objectives.rows import Tally, in_like_lengths
+from lmlab.text.sentences import split_sentences
 from lmlab.text.words import UNSPACED
 
-_SENTENCE_GAP = re.compile(r"(?<=[.!?\n])(?=\s)|(?<=[.!?][\"'”’)])(?=\s)|(?<=[。！？])(?![”’」）。！？])")
-_CLAUSE_GAP = re.compile(r"(?<=[,;:])(?=\s)|(?<=[，；：])")
-_WORD_GAP = re.compile(r"(?<=\S)(?=\s)")
+_GAPS = (re.compile(r"(?<=[.!?,;:])(?=\s)|(?<=[，；：])"), re.compile(r"(?<=\S)(?=\s)"))  # clauses, then words
 
 
 class Found(NamedTuple):
@@ -75,11 +74,11 @@ class Translator:
         distinct = list(filter(None, dict.fromkeys(texts)))
         sources = dict(zip(distinct, self._sources(distinct, prefix), strict=True))
         tally.add((sources[text] for text in texts if text), self.tokenizer.specials.unk)
-        parts = [
-            [ids] if len(ids) <= min(self.spec.longest, self.source_room) else self._parts(text, prefix)
-            for text, ids in sources.items()
-        ]
-        tally.notes["long texts translated in parts"] += sum(len(own) > 1 for own in parts)
+        parts = [self._parts(text, ids, prefix) for text, ids in sources.items()]
+        tally.notes["texts translated in parts"] += sum(len(own) > 1 for own in parts)
+        if self.spec.apart == "nothing":
+            cut = sum(len(ids) > self.source_room for ids in sources.values())
+            tally.notes[f"sources cut short at {self.source_room} tokens"] += cut
         searched = self.search([ids for own in parts for ids in own], search, wanted)
         eos = self.tokenizer.specials.eos
         tally.notes["translations cut off at their length limit"] += sum(own[0][0][-1:] != (eos,) for own in searched)
@@ -162,25 +161,33 @@ class Translator:
             return ids
         return [*ids[: int(self.source_room) - len(self.frame.end)], *self.frame.end]
 
-    def _parts(self, text: str, prefix: str) -> list[list[int]]:
-        """Together they hold all of the text."""
+    def _parts(self, text: str, ids: list[int], prefix: str) -> list[list[int]]:
+        """What the model reads in place of these ids. Unless it reads nothing apart, they hold all of the text."""
+        if self.spec.apart == "nothing":
+            return [self._cut_short(ids)]
+        sentences = split_sentences(text)
+        if self.spec.apart == "parts" or len(sentences) == 1:
+            return [ids] if len(ids) <= min(self.spec.longest, self.source_room) else self._packed(sentences, prefix)
+        return [part for sentence in sentences for part in self._packed([sentence], prefix)]
+
+    def _packed(self, sentences: list[str], prefix: str) -> list[list[int]]:
         fixed = len(self._sources([""], prefix)[0])
         if (room := int(self.source_room) - fixed - 2) < 4:  # A piece may be cut otherwise once it stands first.
             raise LmlabError(f"The prefix and {self.source_room} tokens leave no room for text. Shorten the prefix")
         parts, used = [""], 0
-        for piece, size in self._pieces(text, room, [_SENTENCE_GAP, _CLAUSE_GAP, _WORD_GAP], True):
+        for piece, size in (piece for sentence in sentences for piece in self._pieces(sentence, room, _GAPS)):
             if used and used + size > min(self.spec.usual - fixed, room):
                 parts, used = [*parts, ""], 0
             parts[-1], used = parts[-1] + piece, used + size
         return list(map(self._cut_short, self._sources([part.strip() for part in parts if part.strip()], prefix)))
 
-    def _pieces(self, text: str, room: int, gaps: list[re.Pattern[str]], cut: bool) -> Iterator[tuple[str, int]]:
+    def _pieces(self, text: str, room: int, gaps: Sequence[re.Pattern[str]]) -> Iterator[tuple[str, int]]:
         """With their tokens. What is longer than the room is cut at the first kind of gap, and so on."""
-        if (size := len(self.tokenizer.encode(text))) <= room and not cut:
+        if (size := len(self.tokenizer.encode(text))) <= room:
             yield text, size
             return
         for piece in gaps[0].split(text) if gaps else (text[: len(text) // 2], text[len(text) // 2 :]):
-            yield from self._pieces(piece, room, gaps[1:], False)
+            yield from self._pieces(piece, room, gaps[1:])
 
 
 def _joined(parts: list[list[Found]]) -> list[Found]:

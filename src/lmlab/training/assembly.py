@@ -143,7 +143,9 @@ def adapt(network: Network, spec: AdapterSpec, trained: bool) -> None:
             part.requires_grad_(False)
     if spec.kind == "lora":
         if not isinstance(network.architecture, TransformerSpec):
-            raise LmlabError("adapter=lora needs a Transformer. For this model choose adapter=frozen or none")
+            raise LmlabError(
+                "adapter=lora needs a Transformer. Leave it out, or under a new head choose adapter=frozen"
+            )
         for name, module in list(backbone.named_modules()):
             if isinstance(module, nn.Linear):
                 backbone.set_submodule(name, LowRank(module, spec.rank, spec.alpha))

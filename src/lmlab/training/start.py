@@ -78,6 +78,8 @@ def find_continued(spec: PretrainedSpec, task: str) -> Stored:
 
 def with_pairs(start: Stored, task: str, noise: NoiseSpec | None) -> Stored:
     """An encoder-decoder that is ready for this task. A pre-trained one keeps the kind of its noise."""
+    if start.head:
+        raise LmlabError(f"model.source: {start.parent} has no head for task={task}. Choose task={start.task}")
     pairs, wanted = start.pairs or PairSpec((start.tokenizer.specials.bos,)), noise and noise.kind
     if task == "denoise" and not pairs.noise:
         pairs = with_noise(pairs, wanted or "spans", start.vocabulary)

@@ -23,6 +23,7 @@ from lmlab.objectives.pairs import PairBatch, PairModel
 from lmlab.objectives.translator import Translator
 from lmlab.text.base import ChunkedTokenizer
 from lmlab.text.chunks import in_batches
+from lmlab.text.sentences import split_sentences
 from lmlab.training import assembly
 from lmlab.training.plan import Course, spread_sample
 from lmlab.training.settings import AdapterSpec, PairSettings
@@ -32,6 +33,7 @@ log = logging.getLogger("lmlab")
 _LONG = 90  # the percentile of the lengths that memory is planned for
 _STEPS, _TOKENS = 300, (512, 8192)  # batch_tokens=auto leaves an epoch so many steps, within these bounds
 _STRETCH, _SLACK = 1.5, 8  # A translation may be so many times the usual ratio of lengths, and so many tokens more.
+_SAMPLE, _SINGLE = 2000, 0.9  # A corpus is one of sentences if of so many sources this share are one each.
 
 
 class _Texts:
@@ -44,6 +46,17 @@ class _Texts:
 
     def __getitem__(self, row: int) -> list[int]:
         return self.ids[self.starts[row] :][: self.lengths[row]].tolist()
+
+
+def _apart(
+    pairs: Sequence[Pair], sources: NDArray[np.int64], targets: NDArray[np.int64]
+) -> Literal["sentences", "parts", "nothing"]:
+    """A translation grows in step with its source, and so can be made in parts. A summary, label or answer does not."""
+    varied = sources.std() > 0 and targets.std() > 0
+    if not varied or np.corrcoef(sources, targets)[0, 1] < 0.5 or targets.sum() < 0.3 * sources.sum():
+        return "nothing"
+    single = [len(split_sentences(pair.source.strip())) == 1 for pair in spread_sample(pairs, _SAMPLE)]
+    return "sentences" if np.mean(single) >= _SINGLE else "parts"
 
 
 class Translation(Course):
@@ -92,6 +105,7 @@ class Translation(Course):
             start.pairs,
             search=Search(),
             prefix=prefix,
+            apart=_apart(pairs, self.sources.lengths, self.targets.lengths),
             usual=int(np.median(read)),
             # What a pre-trained model could read whole, it still can.
             longest=max(int(read.max()), min(start.pairs.longest, context) if start.weights else 0),
