@@ -23,7 +23,7 @@ _PRECISIONS = {
     **dict.fromkeys(["float16", "fp16", "16", "16-mixed"], torch.float16),
 }
 _INT16_WIDTH = 256  # A narrower Transformer gains little, as does a network with few linear layers.
-_BLOCKED_CONTEXT = 1024  # Beyond it the attention weights, which the blocked kernel keeps, take too much memory.
+KEPT_SPAN = 1024  # Over more keys the attention weights, which only the fused kernel does not keep, take too much memory.
 _CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few enough to stay in the cache
 # Compilation pays for itself in runs longer than this many seconds. Half precision gains most, since there the
 # elementwise work that compilation fuses is the larger share.
@@ -102,7 +102,7 @@ def choose(spec: HardwareSpec, work: Workload) -> Hardware:
     dtype = choose_precision(device, spec.precision)
     int16 = uses_int16(device, spec.precision, large=work.width >= _INT16_WIDTH and bool(work.kernels))
     threads = _threads(work) if spec.threads == "auto" else spec.threads
-    usual: Kernel = "blocked" if device.type == "cpu" and work.context <= _BLOCKED_CONTEXT else "fused"
+    usual: Kernel = "blocked" if device.type == "cpu" and work.context <= KEPT_SPAN else "fused"
     wanted = usual if spec.attention == "auto" else spec.attention
     attention = wanted if wanted in work.kernels else next(iter(work.kernels), None)
     # Without attention there are no blocks, and so little for compilation to fuse.

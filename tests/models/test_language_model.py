@@ -19,7 +19,7 @@ def random_tokens(*lengths):
 
 @pytest.mark.parametrize("lengths", [(3,), (4, 4), (1, 9, 5)])
 def test_cached_decoding_equals_uncached(network, lengths, monkeypatch):
-    monkeypatch.setattr("lmlab.nn.cache._GROWTH", 2)
+    monkeypatch.setattr("lmlab.nn.cache._GROWTH", (2, 2))
     model, texts = NeuralLanguageModel(network), random_tokens(*lengths)
     logits, state = model.start(texts)
     for step in range(12):

@@ -5,20 +5,22 @@ K features a head.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lmlab.hardware import Kernel
+from lmlab.hardware import KEPT_SPAN, Kernel, autocast
 from lmlab.nn.blocked_attention import BlockedAttention
 from lmlab.nn.cache import LayerCache
 from lmlab.nn.dropout import dropout
 from lmlab.nn.layout import Layout
 from lmlab.nn.linear import Projections
 from lmlab.nn.positions import Positions, Rotation
+
+_SHORT = 48  # keys
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,12 @@ class Heads(nn.Module):
         if self.kernel == "blocked" and q.requires_grad and causal and not rate:
             matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))
             return BlockedAttention.apply(*matrices, self.scale).view_as(q)
-        if rate and q.is_cpu and not causal:  # A CPU's fused kernel has no dropout.
+        half = q.is_cpu and q.dtype == torch.bfloat16
+        if half and k.shape[2] <= _SHORT and q.shape[2] > 1:  # Products this small are several times slower in it.
+            with autocast(q.device, torch.float32):
+                return self._attend(q.float(), k.float(), v.float(), replace(view, weights=None)).to(q.dtype)
+        # A CPU's fused kernel has no dropout, and in bfloat16 its backward pass takes twice as long as this one.
+        if q.is_cpu and not causal and (rate or (half and q.requires_grad and k.shape[2] <= KEPT_SPAN)):
             return dropout(self._weights(q, k, view.bias), rate) @ self._ungrouped(v)
         return F.scaled_dot_product_attention(
             q, k, v, view.bias, rate, causal, scale=self.scale, enable_gqa=self.group > 1
@@ -89,7 +96,7 @@ class Heads(nn.Module):
 
     def _weights(self, q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
         scores = self.scale * q @ self._ungrouped(k).mT
-        return (scores if bias is None else scores + bias).softmax(-1)
+        return (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1)
 
     def _ungrouped(self, x: Tensor) -> Tensor:
         return x.repeat_interleave(self.group, 1) if self.group > 1 else x

@@ -104,7 +104,7 @@ class _CrossEntropy(torch.autograd.Function):
             loss, slope = softmax((rounded or F.linear)(rows, table, offsets), wanted, size)
             losses.append(loss)
             if d_bias is not None:
-                d_bias += slope.sum(0, dtype=d_bias.dtype)[:size]
+                d_bias += slope.sum(0, dtype=None if slope.is_cpu else d_bias.dtype)[:size]  # A CPU would copy it.
             d_hidden.append(slope @ table)  # Rounded, a row would lose the many small probabilities that this sums.
             if rounded:
                 d_table += rounded(slope.T, rows.T, None)
@@ -128,9 +128,16 @@ def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor,
     """The summed loss, and its gradient by the logits: the probabilities, less one at the target."""
     if size < logits.shape[1]:
         logits = logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= size, -torch.inf)
-    probabilities = logits.softmax(-1, dtype=torch.float32)
-    hit = probabilities.gather(1, targets[:, None])
-    slope = probabilities.to(logits.dtype).scatter_(1, targets[:, None], (hit - 1).to(logits.dtype))
+    if logits.is_cpu:
+        # In bfloat16 a CPU's gather and scatter copy all of the matrix to float32. The others' sum is one less the
+        # target's probability, and keeps its digits where that is rounded to one.
+        slope, cells = logits.softmax(-1), (torch.arange(len(targets)), targets)
+        hit, slope[cells] = slope[cells].float(), 0
+        slope[cells] = -slope.sum(1)
+    else:
+        probabilities = logits.softmax(-1, dtype=torch.float32)
+        hit = probabilities.gather(1, targets[:, None])
+        slope = probabilities.to(logits.dtype).scatter_(1, targets[:, None], (hit - 1).to(logits.dtype))
     # One exponential serves both. The price: a token's displayed loss, but not its gradient, stops at 87 nats.
     return -hit.clamp(min=torch.finfo(hit.dtype).tiny).log().sum(), slope
 

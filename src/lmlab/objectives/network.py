@@ -67,5 +67,5 @@ class VocabularyNetwork(Network):
     def accelerate(self, hardware: Hardware) -> None:
         for_training(self, hardware)
         self.backbone.accelerate(hardware.attention, hardware.compile)
-        if hardware.compile:
+        if hardware.compile and hardware.device.type != "cpu":  # A CPU's softmax is faster as it is.
             self.head.compile(dynamic=None if self.direction == "bidirectional" else False)
