@@ -23,7 +23,7 @@ _PRECISIONS = {
     **dict.fromkeys(["float16", "fp16", "16", "16-mixed"], torch.float16),
 }
 _INT16_WIDTH = 256  # A narrower Transformer gains little, as does a network with few linear layers.
-KEPT_SPAN = 1024  # Over more keys the attention weights, which only the fused kernel does not keep, take too much memory.
+KEPT_SPAN = 1024  # keys. Over more, only the fused kernel, which keeps no attention weights, fits in memory.
 _CPU_MICRO_BATCH = 2048  # tokens: enough for efficient matrix products, few enough to stay in the cache
 # Compilation pays for itself in runs longer than this many seconds. Half precision gains most, since there the
 # elementwise work that compilation fuses is the larger share.

@@ -74,7 +74,7 @@ def save_pair_model(folder, variant, **generation):
 
 def own_model(name, tokenizer, *overrides):
     config = compose([f"model={name}", "model.width=24", "model.heads=4", "model.context=256", *overrides])
-    pairs = PairSpec((tokenizer.specials.bos,), Search(beams=3, no_repeat=2, max_tokens=12), "cat: ", "sentences", 7, 256)
+    pairs = PairSpec((tokenizer.specials.bos,), Search(beams=3, no_repeat=2, max_tokens=12), "cat: ", "parts", 7, 256)
     if "noise" in config:
         pairs = with_noise(pairs, config["noise"]["kind"], tokenizer.size)
     stored = Stored(parse_architecture(config["model"]), tokenizer, {}, "translate", pairs=pairs)
