@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, overload
 
 from lmlab.api.base import Loaded, listed, positive, tell
@@ -63,8 +63,8 @@ class TranslationVerbs(Loaded):
     def _search(self, prefix: str | None, settings: dict[str, Any], n_best: int = 1) -> tuple[Search, str]:
         """The model's own, but for what is given."""
         spec, given = self.translator.spec, {name: value for name, value in settings.items() if value is not None}
-        if odd := given.keys() - vars(spec.search):
-            raise LmlabError(f"A translation has no setting {min(odd)}. It has {', '.join(vars(spec.search))}")
+        if odd := given.keys() - (known := [field.name for field in fields(Search)]):
+            raise LmlabError(f"A translation has no setting {min(odd)}. It has {', '.join(known)}")
         search = replace(replace(spec.search, beams=max(spec.search.beams, n_best)), **given)
         if n_best > search.beams:
             raise LmlabError(f"n-best is {n_best}, but {search.beams} beams find only so many. Raise beams")

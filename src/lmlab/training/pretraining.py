@@ -33,6 +33,8 @@ from lmlab.training.settings import AdapterSpec
 
 _CARRIED_WINDOW = 512  # tokens, for a network whose context has no limit
 _STEPS, _MOST_TOKENS = 400, 65_536  # batch_size=auto leaves an epoch so many steps, of at most so many tokens
+# Networks are pre-trained in batches of about one token for so many weights. The noise of smaller ones would undo that.
+_WEIGHTS_A_TOKEN = 1600
 
 
 class Pretraining(Course):
@@ -69,6 +71,8 @@ class Pretraining(Course):
         self.rates = assembly.prepare_network(start, adapter, network)
         self.epoch_tokens = self.windows.epoch_tokens
         self.batch_tokens, self.length = self.windows.batch_tokens, self.windows.length
+        if trained and adapter.kind == "none":
+            self.rates["lr"] *= min(1.0, self.batch_tokens * _WEIGHTS_A_TOKEN / self.parameters) ** 0.5
 
     def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
         return self._measure(self.corpus.val, dtype, tokens) if self.corpus.val else None
