@@ -8,16 +8,18 @@ import torch
 from lightning.fabric.utilities import move_data_to_device
 
 from benchmarks.harness import Result
-from lmlab import build, config, run
+from lmlab import build, config
 from lmlab.hardware import autocast
+from lmlab.material import gather
 from lmlab.specs import parse
 from lmlab.training.optimizers import build_optimizer, set_rate
 from lmlab.training.plan import Plan
+from lmlab.training.ranks import Ranks
 
 
 def train(overrides: list[str]) -> Result:
     spec = parse(build.RunSpec, config.compose(overrides), "")
-    plan = build.build_plan(spec, *run.gather(spec))
+    plan = build.build_plan(spec, *gather(spec), Ranks())
     with plan.hardware.applied():
         return _loop(plan)
 
@@ -32,7 +34,7 @@ def _loop(plan: Plan) -> Result:
         batch = move_data_to_device(plan.course.batch(step), hardware.device)
         set_rate(optimizer, plan.optim.rate((step + 0.5) / steps))
         network.zero_grad()
-        for part in batch.split(hardware.micro_batch):
+        for part in batch.split(plan.passes):
             with autocast(hardware.device, hardware.dtype):
                 loss = network(part) / batch.count
             loss.backward()

@@ -1,53 +1,99 @@
-"""Tokens a second of GPT-2 124M on one CUDA GPU, beside nanoGPT's, both in bfloat16 and compiled."""
+"""The GPU tests, then GPT-2 124M and BERT-base beside a compiled loop in plain PyTorch and transformers' Trainer.
 
-import csv
+All are in bfloat16, and nothing is downloaded. Without a GPU it runs at toy size, which only shows that it still runs.
+"""
+
+import subprocess
+import sys
+import time
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
 
 from benchmarks import harness
 from benchmarks.harness import Result
 from lmlab import run
+from lmlab.text.base import SPECIAL_NAMES
 
-SHAPE = {"layers": 12, "width": 768, "heads": 12, "context": 1024}
-BATCH_SIZE = 64
-STEPS = 60
+H100_PEAK = 989e12  # dense bfloat16 FLOP/s of the SXM card, by NVIDIA's data sheet
+SHAPES = {
+    "gpt2": {"layers": 12, "width": 768, "heads": 12, "context": 1024, "vocabulary": 50257, "batch_size": 64},
+    "bert": {"layers": 12, "width": 768, "heads": 12, "context": 512, "vocabulary": 30522, "batch_size": 64},
+}
+TOY = {"layers": 2, "width": 64, "heads": 2, "context": 64, "vocabulary": 1000, "batch_size": 8}
+STEPS, PEER_STEPS = 100, 20
+GPT_SHARE = 0.4  # of the steps. `gpt` is the larger network, and must do with half the time.
+TESTS = ("gpu", "pretraining", "finetuning", "translation")
 
 
-def steady_speed(run: Path) -> Result:
-    """Without the first two steps, as for the peer: a run this short would only measure compilation."""
-    _, start, *_, end = csv.DictReader((run / "history.csv").read_text("utf-8").splitlines())
-    tokens, seconds = (float(end[key]) - float(start[key]) for key in ("tokens", "seconds"))
-    return {"train/tokens_per_second": tokens / seconds, "start_seconds": float(start["seconds"])}
+def run_tests() -> None:
+    """Side by side, since most of their time is compilation."""
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "gpu", "-p", "no:cacheprovider"]
+    started = [subprocess.Popen([*command, f"tests/training/test_{name}.py"], cwd=harness.ROOT) for name in TESTS]
+    harness.verdict("files of GPU tests that failed", sum(bool(tests.wait()) for tests in started), at_most=0)
+
+
+def word_list(data: list[str], size: int, folder: Path) -> Path:
+    """The corpus's words, filled up to the size of the published vocabulary."""
+    count = size - len(SPECIAL_NAMES)
+    words = run.prepare([*data, f"tokenizer.size={size}"]).tokenizer.words()[:count]
+    (file := folder / f"{size}.txt").write_text(
+        "\n".join([*words, *(f"unused{number}" for number in range(count - len(words)))]), "utf-8"
+    )
+    return file
+
+
+def flops_per_token(shape: dict[str, int], predicted: float) -> float:
+    """As Chowdhery et al. (2022) count them. The head counts only for the share of the tokens that have a target."""
+    blocks = shape["layers"] * (72 * shape["width"] ** 2 + 12 * shape["width"] * shape["context"])
+    return blocks + 6 * predicted * shape["width"] * shape["vocabulary"]
 
 
 def main() -> None:
-    parser = harness.arguments(__doc__, "nanogpt", "dump")
-    parser.add_argument("--tokenizer", default="openai-community/gpt2")
-    args = parser.parse_args()
-    job = ["data=wiki", f"data.dump={args.dump}", "data.limit=10MB", f"tokenizer.source={args.tokenizer}", "size=base"]
-    job += [
-        f"batch_size={BATCH_SIZE}",
-        f"budget.steps={STEPS}",
-        "trainer=gpu",
-        "trainer.compile=true",
-        "trainer.validations=1",
-    ]
-    corpus = run.prepare(job)
+    parser = harness.arguments(__doc__, rounds=1)
+    parser.add_argument("--dump", help="a Wikipedia dump. The built-in one is too small to compare losses on")
+    args, start, gpu = parser.parse_args(), time.perf_counter(), torch.cuda.is_available()
+    if gpu:
+        run_tests()
+    shapes, device = (SHAPES, "cuda") if gpu else (dict.fromkeys(SHAPES, TOY), "cpu")
+    data = ["tokenizer=segmented", "data.test=none", "data.holdout_bytes=200000"]
+    data += [f"data.dump={args.dump}", "data.limit=40MB"] if args.dump else []
+    contenders = {}
+    with TemporaryDirectory() as scratch:
+        for name, shape in shapes.items():
+            job = [*data, f"tokenizer.vocab={word_list(data, shape['vocabulary'], Path(scratch))}"]
+            job += [f"model.{key}={shape[key]}" for key in ("layers", "width", "heads", "context")]
+            job += ["size=base", f"batch_size={shape['batch_size']}", f"trainer.device={device}"]
+            job += [f"trainer.compile={gpu}", "trainer.validations=1"]
+            store = run.prepare(job).train
+            for model, steps in {name: STEPS, **({"gpt": round(GPT_SHARE * STEPS)} if name == "gpt2" else {})}.items():
+                ours = [*job, f"model={model}", f"budget.steps={steps}"]
+                contenders[model] = partial(_run, "lmlab", overrides=ours)
+            given = {"tokens": store.path, "dtype": store.dtype, "steps": PEER_STEPS, "causal": name == "gpt2"}
+            for peer in ("plain", "trainer"):
+                contenders[f"{name}-{peer}"] = partial(_run, peer, **given, **shape, device=device)
+        results = harness.alternate(contenders, args)
 
-    def lmlab(model: str, seed: int) -> Result:
-        return harness.run_lmlab([*job, f"model={model}", f"seed={seed}"], steady_speed)
+    speed = {name: result["tokens_per_second"] for name, result in results.items()}
+    peak = H100_PEAK if gpu and "H100" in torch.cuda.get_device_name() else harness.matrix_ceiling(device)
+    print(f"{torch.cuda.get_device_name() if gpu else 'CPU, toy size'}; utilisation is of {peak / 1e12:.3g} TFLOP/s")
+    used = {}
+    for name in sorted(results.keys() - {"gpt"}):
+        family = name.partition("-")[0]
+        used[name] = speed[name] * flops_per_token(shapes[family], 1 if family == "gpt2" else 0.15) / peak
+        print(f"{name:<14}{speed[name]:>10,.0f} tokens/s{used[name]:>8.1%}{results[name]['device_mb']:>9,.0f} MB")
+    harness.verdict("gpt2, utilisation", used["gpt2"], at_least=0.4)
+    harness.verdict("gpt2 over the plain loop", speed["gpt2"] / speed["gpt2-plain"], at_least=1)
+    harness.verdict("gpt, validation loss", results["gpt"]["val/loss"], at_most=results["gpt2"]["val/loss"])
+    harness.verdict("gpt, share of gpt2's time", GPT_SHARE * speed["gpt2"] / speed["gpt"], at_most=0.5)
+    harness.verdict("bert over Trainer", speed["bert"] / speed["bert-trainer"], at_least=2)
+    harness.verdict("minutes in all", (time.perf_counter() - start) / 60, at_most=8)
 
-    def nanogpt(seed: int) -> Result:
-        # It rounds the vocabulary up, and has no biases.
-        data = {"train": corpus.train.path, "vocabulary": 50304, "batch_size": BATCH_SIZE, "steps": STEPS, "seed": seed}
-        how = {"lr": 6e-4, "warmup": 10, "device": "cuda", "precision": "bfloat16", "compile": True}
-        return harness.run_loop("peers", {"peer": "nanogpt", "path": args.nanogpt} | SHAPE | data | how)
 
-    contenders = {"gpt2": partial(lmlab, "gpt2"), "nanogpt": nanogpt, "gpt": partial(lmlab, "gpt")}
-    results = harness.alternate(contenders, args)
-    print(f"matrix ceiling: {harness.matrix_ceiling('cuda') / 1e12:.0f} TFLOP/s")
-    ratio = results["gpt2"]["train/tokens_per_second"] / results["nanogpt"]["train/tokens_per_second"]
-    harness.verdict("gpt2, times nanoGPT", ratio, at_least=1)
+def _run(loop: str, seed: int, **settings: object) -> Result:
+    return harness.run_loop("gpu_loops", {"loop": loop, "seed": seed, **settings})
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def trainer(model: str, file: str, batch_size: int, steps: int, bf16: bool) -> d
     rows = [{"input_ids": own, "label": label} for own, label in zip(ids, table["label"], strict=True)]
     network = transformers.AutoModelForSequenceClassification.from_pretrained(model)
     to_longest = transformers.DataCollatorWithPadding(tokenizer)
-    return {"examples_per_second": _train(network, rows, to_longest, batch_size, steps, bf16)}
+    return {"examples_per_second": train(network, rows, to_longest, batch_size, steps, bf16)}
 
 
 def masked(
@@ -33,22 +33,39 @@ def masked(
     rows = [{"input_ids": [tokenizer.cls_token_id, *text, tokenizer.sep_token_id]} for text in texts]
     network = transformers.AutoModelForMaskedLM.from_pretrained(model)
     masking = transformers.DataCollatorForLanguageModeling(tokenizer)
-    return {"tokens_per_second": room * _train(network, rows, masking, batch_size, steps, bf16)}
+    return {"tokens_per_second": room * train(network, rows, masking, batch_size, steps, bf16)}
 
 
-def _train(network: Any, rows: list[Any], collator: Any, batch_size: int, steps: int, bf16: bool) -> float:
+def train(
+    network: Any,
+    rows: list[Any],
+    collator: Any,
+    batch_size: int,
+    steps: int,
+    bf16: bool,
+    gpu: bool = False,
+    passes: int = 1,
+) -> float:
     """Rows a second. The first step is not timed."""
+    import torch
     import transformers
 
     ends = []
 
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:
+            if gpu:
+                torch.cuda.synchronize()
             ends.append(time.perf_counter())
 
     with TemporaryDirectory() as folder:
         settings = transformers.TrainingArguments(
-            folder, per_device_train_batch_size=batch_size, max_steps=steps + 1, bf16=bf16, use_cpu=True
+            folder,
+            per_device_train_batch_size=batch_size // passes,
+            gradient_accumulation_steps=passes,
+            max_steps=steps + 1,
+            bf16=bf16,
+            use_cpu=not gpu,
         )
         transformers.Trainer(network, settings, collator, rows, callbacks=[Clock()]).train()
     return steps * batch_size / (ends[-1] - ends[0])

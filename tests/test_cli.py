@@ -221,8 +221,8 @@ def test_a_failure_leaves_no_half_written_file(lmlab, model, error, code):
         (["score", "m", "a", "--column=b"], "--input"),
         (["score", "m", "a b\n\nc d", "--ids"], "Line 2"),
         (["next", "m", "a", "--output=missing/out.txt"], "no folder missing"),
-        (["train", "-m", "model=gpt,gpt2"], "Sweeps"),
-        (["train", "seed=1,2", "--multirun"], "Sweeps"),
+        (["train", "-m", "model=gpt,gtp"], "model=gtp is not known"),
+        (["train", "seed=1,2"], "add -m"),
     ],
 )
 def test_a_mistake_is_one_line(lmlab, model, args, message):

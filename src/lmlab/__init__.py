@@ -1,6 +1,6 @@
 """Train, evaluate and run language models.
 
-`load` and `train` are imported on first use, so that `import lmlab` costs nothing.
+`load`, `train` and `sweep` are imported on first use, so that `import lmlab` costs nothing.
 """
 
 from importlib import import_module
@@ -11,10 +11,11 @@ from lmlab.errors import LmlabError
 if TYPE_CHECKING:
     from lmlab.api import load
     from lmlab.run import train
+    from lmlab.sweeps import sweep
 
-__all__ = ["LmlabError", "load", "train"]
+__all__ = ["LmlabError", "load", "sweep", "train"]
 
-_HOMES = {"load": "lmlab.api", "train": "lmlab.run"}
+_HOMES = {"load": "lmlab.api", "train": "lmlab.run", "sweep": "lmlab.sweeps"}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,11 +17,13 @@ from lmlab.specs import Count, Spec, parse
 from lmlab.text import TokenizerSpec
 from lmlab.training.budget import BudgetSpec
 from lmlab.training.estimation import Estimation
+from lmlab.training.ranks import Ranks
 from lmlab.training.settings import (
     LANGUAGE_METRICS,
     MASKED_METRICS,
     AdapterSpec,
     HeadSettings,
+    LoggerSpec,
     OptimSpec,
     PairSettings,
     TrainerSpec,
@@ -32,10 +34,6 @@ if TYPE_CHECKING:  # torch is imported only for a network.
     from lmlab.training.plan import Plan
 
 _AUTO = {"lr": 1.0, "embedding_scale": 1.0, "head_scale": 1.0}  # the keys under optim that may be auto
-
-
-class LoggerSpec(Spec, frozen=True):
-    kind: Literal["local"]
 
 
 class RunSpec(Spec, frozen=True):
@@ -127,7 +125,7 @@ def build_estimation(spec: RunSpec, corpus: Corpus) -> Estimation:
     return Estimation(spec.estimator, corpus, spec.seed, threads, spec.optimizer({}).lr, epochs, spec.budget.seconds)
 
 
-def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Plan:
+def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored, ranks: Ranks) -> Plan:
     import torch
 
     from lmlab import hardware
@@ -167,14 +165,16 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
     if isinstance(model, PretrainedSpec):
         network.dropout = not course.is_short(budget.steps) if model.dropout == "auto" else model.dropout
         network.train()
+    sharded = ranks.count > 1 and spec.trainer.strategy == "fsdp"
+    recomputes = spec.trainer.activation_checkpointing
     work = hardware.Workload(
         width=network.architecture.width,
         context=course.length,
-        batch_size=course.batch_size,
-        parameters=course.parameters,
-        activations=network.backbone.activations_per_token(),
+        batch_size=-(-course.batch_size // ranks.count),
+        parameters=course.parameters // (ranks.count if sharded else 1),
+        activations=network.recompute() if recomputes else network.backbone.activations_per_token(),
         kernels=network.backbone.kernels,
-        flops=budget.steps and budget.steps * course.batch_tokens * flops,
+        flops=budget.steps and budget.steps * course.batch_tokens * flops / ranks.count,
         seconds=budget.seconds,
     )
     precision = hardware.safe_precision(spec.trainer.device, spec.trainer.precision, start.family)
@@ -182,11 +182,10 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored) -> Pla
     # With a new shape in every step, it has not been seen to pay.
     if (spec.labelled or spec.task == "denoise") and trainer.compile == "auto":
         trainer = msgspec.structs.replace(trainer, compile=False)
-    return Plan(
-        course,
-        spec.optimizer(course.usual_rates(budget.steps)),
-        budget,
-        trainer,
-        hardware.choose(trainer, work),
-        spec.monitor,
-    )
+    chosen = hardware.choose(trainer, work, ranks.local, ranks.per_node)
+    if sharded and chosen.precision in ("float16", "int16"):
+        if trainer.precision != "auto":
+            raise LmlabError(f"trainer=fsdp can't train in {chosen.precision}. Choose ddp, or another precision")
+        trainer = msgspec.structs.replace(trainer, precision="float32")
+        chosen = hardware.choose(trainer, work, ranks.local, ranks.per_node)
+    return Plan(course, spec.optimizer(course.usual_rates(budget.steps)), budget, trainer, chosen, spec.monitor, ranks)

@@ -1,5 +1,6 @@
 """Where configs and cache are, and how a file or folder is written so that it is either whole or absent."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,10 +11,13 @@ from pathlib import Path
 
 import platformdirs
 
+from lmlab.errors import LmlabError
+
 # The names in a run folder that others must know, to find its tokenizer or to pass it by.
 RUN_CONFIG = "config.yaml"
 RUN_CHECKPOINTS = "checkpoints"
 RUN_BUNDLE = "model"
+SWEEP_RECORD = "sweep.json"
 TOKENIZER_FOLDER = "tokenizer"  # in a bundle
 
 
@@ -25,6 +29,21 @@ def cache_dir() -> Path:
     return Path(os.environ.get("LMLAB_CACHE") or platformdirs.user_cache_dir("lmlab")).expanduser().absolute()
 
 
+def winner_or_self(path: Path) -> Path:
+    """A sweep's folder stands for its winner's."""
+    if not (record := path / SWEEP_RECORD).is_file():
+        return path
+    try:
+        winner = json.loads(record.read_bytes())["winner"]
+    except (ValueError, LookupError, TypeError):
+        raise LmlabError(f"{record} is damaged. Copy it again, or give the folder of one job") from None
+    if not winner:
+        raise LmlabError(
+            f"The sweep in {path} has no winner: it is unfinished, or its jobs don't compare. Give one job"
+        )
+    return path / winner
+
+
 def gensim_dir() -> Path | None:
     """The package's folder, for the data that it ships: found without the seconds that importing it takes."""
     package = find_spec("gensim")
@@ -34,9 +53,7 @@ def gensim_dir() -> Path | None:
 @contextmanager
 def publish(folder: Path) -> Iterator[Path]:
     """Give an empty folder to fill, which replaces `folder` if the block ends well. One writer at a time."""
-    draft, old = (folder.with_name(f".{folder.name}.{state}") for state in ("draft", "old"))
-    for left_by_a_kill in (draft, old):
-        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+    draft, old = recover(folder)
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -49,6 +66,16 @@ def publish(folder: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     shutil.rmtree(old, ignore_errors=True)
+
+
+def recover(folder: Path) -> tuple[Path, Path]:
+    """Undo a `publish` that was killed. Gives the places of its draft and of what it replaces, both vacant."""
+    draft, old = (folder.with_name(f".{folder.name}.{state}") for state in ("draft", "old"))
+    if old.exists() and not folder.exists():
+        old.rename(folder)
+    for left in (draft, old):
+        shutil.rmtree(left, ignore_errors=True)
+    return draft, old
 
 
 @contextmanager

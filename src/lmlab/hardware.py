@@ -38,8 +38,8 @@ class Workload:
 
     width: int
     context: int
-    batch_size: int
-    parameters: int
+    batch_size: int  # this process's share
+    parameters: int  # that it keeps
     activations: int  # numbers kept for the backward pass, per token
     kernels: tuple[Kernel, ...]  # of attention, that the network can run on
     flops: float | None  # of the whole run, if the budget tells
@@ -97,11 +97,12 @@ def keep_freed_memory(device: torch.device) -> None:
             os.environ.setdefault(name, "8")
 
 
-def choose(spec: HardwareSpec, work: Workload) -> Hardware:
-    device = choose_device(spec.device)
+def choose(spec: HardwareSpec, work: Workload, local: int = 0, neighbours: int = 1) -> Hardware:
+    """For the process at this place among so many on one machine."""
+    device = own_device(spec.device, local)
     dtype = choose_precision(device, spec.precision)
     int16 = uses_int16(device, spec.precision, large=work.width >= _INT16_WIDTH and bool(work.kernels))
-    threads = _threads(work) if spec.threads == "auto" else spec.threads
+    threads = _threads(work, neighbours) if spec.threads == "auto" else spec.threads
     usual: Kernel = "blocked" if device.type == "cpu" and work.context <= KEPT_SPAN else "fused"
     wanted = usual if spec.attention == "auto" else spec.attention
     attention = wanted if wanted in work.kernels else next(iter(work.kernels), None)
@@ -119,6 +120,17 @@ def choose_device(name: str) -> torch.device:
     if (chosen := aliases.get(name, name)) not in present:
         raise LmlabError(f'There is no device "{name}" here. Choose from auto, {", ".join(present)}')
     return torch.device(chosen)
+
+
+def count_devices(first: torch.device) -> int | None:
+    """Those of its kind, from this one on. A CPU takes any number of processes."""
+    return {"cpu": None, "mps": 1}.get(first.type, torch.cuda.device_count() - (first.index or 0))
+
+
+def own_device(name: str, local: int) -> torch.device:
+    """A scheduler may show each process only its own card."""
+    first = choose_device(name)
+    return torch.device("cuda", first.index + local) if (count_devices(first) or 1) > 1 else first
 
 
 def choose_precision(device: torch.device, name: str | int) -> torch.dtype:
@@ -172,11 +184,12 @@ def _can_run_int16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx2")) and hasattr(ctypes.CDLL(None), "GOMP_parallel")
 
 
-def _threads(work: Workload) -> int:
+def _threads(work: Workload, neighbours: int) -> int:
     if os.environ.get("OMP_NUM_THREADS"):
         return torch.get_num_threads()
+    share = max(1, (os.cpu_count() or 1) // neighbours)
     # A narrow network has too little work in each operation for many threads.
-    return min(torch.get_num_threads(), cores(), max(4, work.width // 16))
+    return min(torch.get_num_threads(), cores(), share, max(4, work.width // 16))
 
 
 def _is_long(work: Workload, device: torch.device, dtype: torch.dtype, threads: int) -> bool:

@@ -1,6 +1,7 @@
 """A run's config.yaml: what was trained on what, and so whether a job may go on in that folder."""
 
 import platform
+import secrets
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
@@ -13,7 +14,8 @@ from lmlab.files import replace_file
 from lmlab.training.folder import RunFolder
 
 _LIBRARIES = ("lmlab", "torch", "lightning", "hydra-core", "sentencepiece", "numpy")
-_FACTS = ("fingerprint", "hardware", "versions")
+_FACTS = ("id", "fingerprint", "hardware", "versions")
+_PLACING = ("device", "devices", "nodes", "strategy")  # what trainer=NAME chooses
 # These do not define a run. The fingerprint speaks for data and tokenizer, wherever the files now lie.
 _FREE = ("run_dir", "resume", "trainer", "logger", "size", "data", "tokenizer")
 
@@ -23,51 +25,63 @@ def to_yaml(values: Values) -> str:
 
 
 def write(folder: RunFolder, values: Values, fingerprint: str, hardware: str) -> None:
+    """A run keeps its id when its budget changes."""
+    run_id = read(folder)["id"] if folder.config.exists() else secrets.token_hex(8)
     installed = {
         distribution.name: distribution.version
         for name in _LIBRARIES
         for distribution in metadata.distributions(name=name)
     }
-    facts = dict(zip(_FACTS, [fingerprint, hardware, {"python": platform.python_version()} | installed], strict=True))
+    versions = {"python": platform.python_version()} | installed
+    facts = dict(zip(_FACTS, [run_id, fingerprint, hardware, versions], strict=True))
     with replace_file(folder.config) as draft:
-        draft.write_bytes(to_yaml(values | facts).encode())
+        draft.write_bytes(to_yaml(values | {"resume": None} | facts).encode())
 
 
 def resumed(folder: RunFolder, values: Values, overrides: list[str]) -> Values:
-    """The stored settings of `resume=`, with the `trainer` keys that were given anew."""
-    stored = {key: value for key, value in _read(folder).items() if key not in _FACTS}
+    """The stored settings of `resume=`, with the hardware, the logger and the budget that were given anew."""
+    stored = {key: value for key, value in read(folder).items() if key not in _FACTS}
     for key in (override.partition("=")[0] for override in overrides):
         group, _, name = key.partition(".")
         if group == "trainer":
-            name = name or "device"
-            stored["trainer"][name] = values["trainer"][name]
+            stored["trainer"] |= {part: values["trainer"][part] for part in ([name] if name else _PLACING)}
+        elif group == "logger":
+            stored["logger"] = values["logger"]
+        elif group == "budget" and name in values["budget"].keys() - {"default"}:
+            stored["budget"] = values["budget"] | {"default": stored["budget"]["default"]}
         elif key != "resume":
             raise LmlabError(f"resume= goes on with the run's own settings, so {key} can't be given with it")
-    return stored | {"run_dir": str(folder.path)}
+    return stored | dict.fromkeys(["run_dir", "resume"], str(folder.path))
+
+
+def extends(folder: RunFolder, values: Values) -> bool:
+    """Whether they give the folder's run another budget."""
+    return bool(values["resume"]) and read(folder)["budget"] != values["budget"]
 
 
 def check_settings(folder: RunFolder, values: Values) -> None:
     """Refuse a folder that holds anything but a run with these settings."""
     if folder.config.is_file():
-        stored = _read(folder)
-        defining = {key: value for key, value in values.items() if key not in _FREE}
+        stored, free = read(folder), (*_FREE, "budget") if values["resume"] else _FREE
+        defining = {key: value for key, value in values.items() if key not in free}
         # These decide which model is kept.
         defining["trainer"] = {key: values["trainer"][key] for key in ("validations", "val_tokens", "patience")}
         for key, value in defining.items():
             for name, old, new in _differences(key, stored.get(key), value):
-                raise LmlabError(f"{folder.path} holds a run with {name}={old}, not {new}. Choose another run_dir")
+                way = "Choose another run_dir" + ", or extend it with resume=" * (key == "budget")
+                raise LmlabError(f"{folder.path} holds a run with {name}={old}, not {new}. {way}")
     elif folder.path.exists() and not folder.is_vacant():
         raise LmlabError(f"{folder.path} is neither an empty folder nor a run. Choose another run_dir")
 
 
 def check_data(folder: RunFolder, fingerprint: str) -> None:
-    if folder.config.is_file() and _read(folder)["fingerprint"] != fingerprint:
+    if folder.config.is_file() and read(folder)["fingerprint"] != fingerprint:
         raise LmlabError(
             f"{folder.path} holds a run on other data, or with another tokenizer or source. Choose another run_dir"
         )
 
 
-def _read(folder: RunFolder) -> Values:
+def read(folder: RunFolder) -> Values:
     try:
         stored = yaml.safe_load(folder.config.read_bytes())
     except (OSError, yaml.YAMLError):

@@ -2,8 +2,10 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
+from typing import Any
 
 from lmlab.api import Model
 from lmlab.data import Corpus
@@ -12,6 +14,7 @@ from lmlab.messages import command
 
 log = logging.getLogger("lmlab")
 
+_SAMPLES = 8
 _PROMPT_TOKENS = 6
 _SAMPLE_TOKENS = 80
 _SAMPLE_RANK = 50  # The commonest fiftieth of the words have dull neighbours.
@@ -39,14 +42,11 @@ def show_sample(path: Path, model: Model, corpus: Corpus, seed: int) -> None:
         job = ["model=pretrained", f"model.source={path}", "task=translate", "data=files", "data.train=PAIRS"]
         log.info(f"\nSaved in {path}. Teach it a task with\n  {command('train', *job)}")
         return
-    eos, tokens = corpus.tokenizer.specials.eos, map(int, (corpus.val or corpus.train).tokens[1:])
-    record = takewhile(eos.__ne__, dropwhile(eos.__eq__, tokens))
-    prompt, verb = _argument(corpus.tokenizer.decode(list(islice(record, _PROMPT_TOKENS)))), "generate"
+    prompt, verb = _prompt(corpus, 0), "generate"
     if model.parts.masked:
         verb, prompt = "fill", f"{prompt} [MASK]"
     elif model.parts.language_model is None:
-        words = map(model.tokenizer.piece, range(model.tokenizer.size // _SAMPLE_RANK, model.tokenizer.size))
-        verb, prompt = "neighbors", next(filter(str.isalpha, words), "WORD")
+        verb, prompt = "neighbors", next(_words(model), "WORD")
     elif corpus.val:
         log.info(f"\n{prompt}{_printable(model.generate(prompt, max_tokens=_SAMPLE_TOKENS, seed=seed).text)}")
     _suggest(verb, path, prompt)
@@ -56,6 +56,41 @@ def show_example(path: Path, examples: Examples) -> None:
     record = (examples.val or examples.train)[0]
     verb, texts = ("translate", [record.source]) if isinstance(record, Pair) else ("predict", texts_of(record))
     _suggest(verb, path, *(_argument(text[:_EXAMPLE_CHARACTERS]) for text in texts))
+
+
+def samples(model: Model, material: Corpus | Examples, seed: int) -> list[dict[str, str]]:
+    """A table of what the model makes of a few inputs, held out if any are."""
+    if isinstance(material, Examples):
+        records: list[Any] = list((material.val or material.train)[:_SAMPLES])
+        if model.parts.translator:
+            rows = zip(records, model.translate([pair.source for pair in records]), strict=True)
+            return [{"input": pair.source, "output": one.text, "expected": pair.target} for pair, one in rows]
+        outcomes = zip(records, model.predictor.predict(records).each, strict=True)
+        return [{"input": str(record), "output": str(outcome)} for record, outcome in outcomes]
+    inputs = [_prompt(material, place / _SAMPLES) for place in range(_SAMPLES)]
+    if model.parts.translator:
+        return []
+    if model.parts.masked:
+        inputs = [f"{text} [MASK]" for text in inputs]
+        outputs = [", ".join(each.token for each in found) for found in model.fill(inputs)]
+    elif model.parts.language_model is None:
+        inputs = list(islice(_words(model), _SAMPLES))
+        outputs = [", ".join(each.word for each in found) for found in model.neighbors(inputs)]
+    else:
+        outputs = [each.text for each in model.generate(inputs, max_tokens=_SAMPLE_TOKENS, seed=seed)]
+    return [{"input": given, "output": output} for given, output in zip(inputs, outputs, strict=True)]
+
+
+def _prompt(corpus: Corpus, share: float) -> str:
+    """A few words from this far into the held-out text."""
+    eos, tokens = corpus.tokenizer.specials.eos, (corpus.val or corpus.train).tokens[1:]
+    record = takewhile(eos.__ne__, dropwhile(eos.__eq__, map(int, tokens[int(share * len(tokens)) :])))
+    return _argument(corpus.tokenizer.decode(list(islice(record, _PROMPT_TOKENS))))
+
+
+def _words(model: Model) -> Iterator[str]:
+    ranks = range(model.tokenizer.size // _SAMPLE_RANK, model.tokenizer.size)
+    return filter(str.isalpha, map(model.tokenizer.piece, ranks))
 
 
 def _suggest(verb: str, path: Path, *arguments: str) -> None:

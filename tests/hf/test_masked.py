@@ -44,7 +44,7 @@ def test_both_losses_and_their_gradients_are_those_of_transformers_however_the_b
     batch = MaskedBatch.of(Masked(inputs, targets, hidden, segments, np.array([0, 1, 1, 0])), inputs.size)
     labels = {"labels": batch.targets.where(batch.hidden, -100), "next_sentence_label": batch.foreign}
     expected = reference(batch.inputs, token_type_ids=batch.segments, **labels).loss
-    loss = sum(map(network, batch.split(rows))) / batch.count
+    loss = sum(map(network, batch.split(-(-4 // rows)))) / batch.count
     (loss + expected).backward()
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(network.head.weight.grad, reference.get_input_embeddings().weight.grad)

@@ -88,7 +88,7 @@ def test_training_only_the_used_rows_is_training_the_whole_table():
             used = torch.tensor(sorted({token for row in batch.rows for token in row.ids}))
             made.backbone.embedding = UsedRows(made.backbone.embedding, used)
         optimizer = torch.optim.Adam(made.parameters(), 0.01)
-        for part in batch.split(1):
+        for part in batch.split(3):
             optimizer.zero_grad()
             made(part).backward()
             optimizer.step()

@@ -57,7 +57,7 @@ def test_muon_leaves_embeddings_to_adamw():
     optimizer = build_optimizer(spec, ours, torch.float32)
     set_rate(optimizer, spec.lr)
     take_steps(optimizer, [ours.weight], gradients)
-    adamw = torch.optim.AdamW([theirs.weight], spec.lr * spec.embedding_scale, spec.betas, 1e-10, spec.weight_decay)
+    adamw = torch.optim.AdamW([theirs.weight], spec.lr * spec.embedding_scale, spec.betas, 1e-8, spec.weight_decay)
     take_steps(adamw, [theirs.weight], gradients)
     torch.testing.assert_close(ours.weight, theirs.weight)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 from lmlab.bundles.manifest import MANIFEST_FILE, damaged, find_bundle, new_bundle
 from lmlab.errors import LmlabError
-from lmlab.files import TOKENIZER_FOLDER
+from lmlab.files import TOKENIZER_FOLDER, winner_or_self
 from lmlab.interfaces import LanguageModel, Tokenizer
 from lmlab.models.estimator import Estimate, parse_estimator
 
@@ -57,7 +57,7 @@ def locate(source: str, key: str) -> Parts | Callable[[], Stored]:
     """An estimate, opened, or the way to read a network. The user knows `source` as `key`."""
     from lmlab.bundles import hf
 
-    path = Path(source).expanduser()
+    path = winner_or_self(Path(source).expanduser())
     if path.is_file():
         return _parts(_read_file(path), None)
     if not (path / MANIFEST_FILE).exists() and hf.is_model(source):

@@ -1,5 +1,6 @@
 """Saving and loading the bundle of a neural model, and building a network around stored weights."""
 
+import errno
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -55,7 +56,10 @@ def write_bundle(folder: Path, stored: Stored) -> None:
     with new_bundle(folder, stored.task, stored.architecture, stored.tokenizer, *facts) as draft:
         # On a GPU, a recurrent layer's weights share their memory.
         weights = {name: weight.detach().cpu().contiguous() for name, weight in stored.weights.items()}
-        save_file(weights, draft / _WEIGHTS)
+        try:
+            save_file(weights, draft / _WEIGHTS)
+        except SafetensorError as error:
+            raise OSError(errno.EIO, str(error), str(folder)) from None
 
 
 def read_bundle(source: Path) -> Stored:

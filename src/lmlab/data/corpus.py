@@ -108,7 +108,14 @@ def learn_tokenizer(spec: TokenizerSpec, texts: Iterable[str], seed: int) -> Chu
     if fixed := _fixed_tokenizer(spec):
         return fixed
     texts = list(texts)
-    return _train_tokenizer(spec, each_a_record(texts), sum(len(text.encode()) for text in texts), seed)
+
+    def build(folder: Path) -> dict[str, Any]:
+        size = sum(len(text.encode()) for text in texts)
+        _train_tokenizer(spec, each_a_record(texts), size, seed).save(folder / "tokenizer")
+        return {}
+
+    # Through the cache, so that ranks and resumed runs share one.
+    return load_tokenizer(cached(json.dumps([_VERSION, structs.astuple(spec), seed, texts]), build)[0] / "tokenizer")
 
 
 def _read_splits(

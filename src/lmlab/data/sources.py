@@ -20,7 +20,7 @@ from lmlab.data.reading import unreadable
 from lmlab.data.rows import Notes
 from lmlab.data.spec import DataSpec, Place
 from lmlab.errors import LmlabError
-from lmlab.files import RUN_CHECKPOINTS, RUN_CONFIG
+from lmlab.files import RUN_CHECKPOINTS, RUN_CONFIG, SWEEP_RECORD
 
 log = logging.getLogger("lmlab")
 
@@ -155,4 +155,4 @@ def _is_match(path: Path) -> bool:
 
 
 def _is_run(path: Path) -> bool:
-    return (path / RUN_CHECKPOINTS).is_dir() and (path / RUN_CONFIG).is_file()
+    return ((path / RUN_CHECKPOINTS).is_dir() and (path / RUN_CONFIG).is_file()) or (path / SWEEP_RECORD).is_file()

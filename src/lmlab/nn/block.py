@@ -2,15 +2,21 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from lmlab.nn.attention import Attention, CrossAttention, View
 from lmlab.nn.cache import LayerCache
 from lmlab.nn.dropout import Dropout
 from lmlab.nn.feed_forward import FeedForward
 
+Source = tuple[View, Tensor, Tensor]  # what cross-attention takes
+
 
 class Block(nn.Module):
+    recomputed = False  # whether it keeps only its input for the backward pass, and runs again (Chen et al., 2016)
+
     def __init__(
         self,
         attention: Attention,
@@ -34,9 +40,16 @@ class Block(nn.Module):
         view: View,
         cache: LayerCache | None,
         wanted: Tensor | None = None,
-        source: tuple[View, Tensor, Tensor] | None = None,
+        source: Source | None = None,
     ) -> Tensor:
         """If only some tokens' outputs are `wanted`, the others serve as keys and values and go no further."""
+        if self.recomputed and torch.is_grad_enabled():
+            return checkpoint(self._run, x, view, cache, wanted, source, use_reentrant=False)
+        return self._run(x, view, cache, wanted, source)
+
+    def _run(
+        self, x: Tensor, view: View, cache: LayerCache | None, wanted: Tensor | None, source: Source | None
+    ) -> Tensor:
         change = self.attention(self._before(self.attention_norm, x), view, cache, wanted)
         x = self._after(self.attention_norm, x if wanted is None else x[wanted], change)
         if self.cross is not None and source is not None:

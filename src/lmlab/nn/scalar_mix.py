@@ -16,7 +16,7 @@ class ScalarMix(nn.Module):
     def __init__(self, layers: int) -> None:
         super().__init__()
         self.scores = nn.Parameter(torch.zeros(layers))
-        self.gamma = nn.Parameter(torch.ones(()))
+        self.gamma = nn.Parameter(torch.ones(1))
 
     @property
     def shares(self) -> Tensor:  # (L,)

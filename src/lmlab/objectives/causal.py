@@ -4,33 +4,30 @@ Shapes: B windows, T positions, S numbers of state.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 from torch import Tensor
 
 from lmlab.models.streaming import Carry
 from lmlab.nn.layout import Layout
+from lmlab.objectives.batch import Batch
 from lmlab.objectives.network import VocabularyNetwork
 
 
 @dataclass
-class CausalBatch:
+class CausalBatch(Batch):
+    by_row = ("inputs", "targets", "memory")
+
     inputs: Tensor  # (B, T)
     targets: Tensor  # (B, T): the token after each input
     memory: Tensor | None = None  # (B, S): the state that the rows go on from, which the forward pass moves on
 
     @property
     def count(self) -> int:
-        """The number of terms in the summed loss."""
         return self.targets.numel()
 
     @property
     def tokens(self) -> int:
         return self.inputs.numel()
-
-    def split(self, rows: int) -> list[Self]:
-        parts = (part.split(rows) for part in (self.inputs, self.targets, self.memory) if part is not None)
-        return list(map(type(self), *parts))
 
 
 class CausalModel(VocabularyNetwork):

@@ -37,7 +37,7 @@ class Denoiser:
             sources.append([*self.frame.start, *source.tolist(), *self.frame.end])
             targets.append([*target.tolist(), self.tokenizer.specials.eos])
             tokens += len(window)
-        return PairBatch(sources, targets, self.spec.opening, tokens, len(sources))
+        return PairBatch(sources, targets, self.spec.opening, tokens)
 
     def metrics(self, translator: Translator, windows: Sequence[NDArray[np.integer]]) -> dict[str, float]:
         batch, unk = self.batch(windows, [0]), self.tokenizer.specials.unk

@@ -18,11 +18,14 @@ from lmlab.models.transformer import TransformerSpec
 from lmlab.nn.feed_forward import ACTIVATIONS
 from lmlab.nn.layout import Layout
 from lmlab.nn.linear import Exact
+from lmlab.objectives.batch import Batch
 from lmlab.objectives.network import VocabularyNetwork
 
 
 @dataclass
-class MaskedBatch:
+class MaskedBatch(Batch):
+    by_row = ("inputs", "targets", "hidden", "segments", "foreign")
+
     inputs: Tensor  # (B, T)
     targets: Tensor  # (B, T): the tokens as they were
     hidden: Tensor  # (B, T): whether each is to be restored
@@ -37,11 +40,6 @@ class MaskedBatch:
         count = max(1, int(masked.hidden.sum()))
         batch = cls(*(None if part is None else torch.from_numpy(part) for part in masked))  # type: ignore[arg-type]
         return replace(batch, tokens=tokens, count=count, pair_weight=count / len(masked.inputs))
-
-    def split(self, rows: int) -> list[Self]:
-        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
-        parts = zip(*(tensor.split(rows) for tensor in tensors.values()), strict=True)
-        return [replace(self, **dict(zip(tensors, part, strict=True))) for part in parts]
 
 
 class Transform(nn.Module):

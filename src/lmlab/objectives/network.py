@@ -36,6 +36,14 @@ class Network(nn.Module):
     def count_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
+    def recompute(self) -> int:
+        """Have each block run again in the backward pass. Gives the numbers that a token then leaves for it."""
+        if not (blocks := [module for module in self.modules() if isinstance(module, Block)]):
+            raise LmlabError("trainer.activation_checkpointing is for Transformers. Lower trainer.micro_batch instead")
+        for block in blocks:
+            block.recomputed = True
+        return self.backbone.activations_per_token() // len(blocks) + 2 * len(blocks) * self.backbone.width
+
     def accelerate(self, hardware: Hardware) -> None:
         """For batches that each have a shape of their own."""
         self.backbone.accelerate(hardware.attention, compiled=False)

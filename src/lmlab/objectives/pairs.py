@@ -5,8 +5,7 @@ Shapes: P places that have a target, D features.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,28 +16,24 @@ from torch import Tensor
 from lmlab.hardware import Hardware
 from lmlab.models.backbone import EncoderDecoder
 from lmlab.nn.layout import Layout
+from lmlab.objectives.batch import Batch
 from lmlab.objectives.network import Network, VocabularyNetwork
 
 Tokens = NDArray[np.integer] | Sequence[int]
 
 
 @dataclass
-class PairBatch:
+class PairBatch(Batch):
+    by_row = ("sources", "targets")
+
     sources: Sequence[Tokens]  # in their frames
     targets: Sequence[Tokens]  # each with its end token
     opening: Sequence[int]
     tokens: int = 0  # of the data
-    planned: int = 1  # the rows that memory was planned for. Of shorter ones there may be more.
 
     @property
     def count(self) -> int:
-        """The number of terms in the summed loss."""
         return sum(map(len, self.targets))
-
-    def split(self, rows: int) -> list[Self]:
-        parts = min(-(-self.planned // rows), len(self.sources))
-        cuts = pairwise(part * len(self.sources) // parts for part in range(parts + 1))
-        return [replace(self, sources=self.sources[a:b], targets=self.targets[a:b]) for a, b in cuts]
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
         """Tensors are made on the device, a part at a time."""

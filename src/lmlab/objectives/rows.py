@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from lmlab.nn.layout import Layout
+from lmlab.objectives.batch import Batch
 
 T = TypeVar("T")
 
@@ -46,22 +47,18 @@ class Tally:
 
 
 @dataclass
-class TaskBatch:
+class TaskBatch(Batch):
+    by_row = ("rows",)
+
     rows: list[Row]
 
     @property
     def count(self) -> int:
-        """The number of terms in the summed loss."""
         return sum(row.terms for row in self.rows)
 
     @property
     def tokens(self) -> int:
         return sum(len(row.ids) for row in self.rows)
-
-    def split(self, rows: int) -> list[Self]:
-        """In parts of like lengths."""
-        ordered = sorted(self.rows, key=lambda row: -len(row.ids))
-        return [type(self)(ordered[first : first + rows]) for first in range(0, len(ordered), rows)]
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
         """Tensors are made on the device, a part at a time. This spares Lightning a search of the rows for them."""

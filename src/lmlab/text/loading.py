@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from lmlab.errors import LmlabError
-from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER
+from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER, winner_or_self
 from lmlab.interfaces import Specials
 from lmlab.text import hub, pretrained, subword
 from lmlab.text.base import SETTINGS_FILE, ChunkedTokenizer
@@ -43,7 +43,7 @@ def load_tokenizer(folder: Path) -> ChunkedTokenizer:
 
 def find_tokenizer(source: str) -> ChunkedTokenizer:
     """The tokenizer of a run, a bundle, a Hugging Face folder or a hub id."""
-    path = Path(source).expanduser()
+    path = winner_or_self(Path(source).expanduser())
     for folder in (path / RUN_BUNDLE / TOKENIZER_FOLDER, path / TOKENIZER_FOLDER, path):
         if (folder / SETTINGS_FILE).is_file():
             return load_tokenizer(folder)

@@ -32,4 +32,5 @@ class Average(nn.Module):
 
     @torch.no_grad()
     def _set(self, values: list[Tensor]) -> None:
-        torch._foreach_copy_(self.weights, values)
+        for weight, value in zip(self.weights, values, strict=True):
+            weight.copy_(value)

@@ -60,6 +60,8 @@ class Progress:
     best: float | None = None  # the saved model's value of the monitored metric
     setbacks: int = 0  # validations since that one
     averaged: int = 0  # steps whose weights are in the average
+    warm: bool = False  # whether the rate has finished rising
+    closing: bool = False  # whether a step has prepared for the budget's end
 
     def current_row(self, rate: float) -> dict[str, float]:
         """The history's row for this step, added if it has none. Its loss is the mean since the row before."""

@@ -2,63 +2,65 @@
 
 import os
 import signal
-import threading
-import time
-from types import FrameType
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from lmlab.files import replace_file
+from lmlab.processes import on_stop
 from lmlab.training.folder import RunFolder
 from lmlab.training.module import TrainingModule
+from lmlab.training.state import State, write_state
+from lmlab.training.tracking import Tracker
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_WORTH_KEEPING = 0.1  # If the rate falls before this share of the budget, a longer run may as well start afresh.
 
 
 class Checkpoints(Callback):
-    """Ctrl-C, SIGTERM and a closed terminal end the run after the step in hand. A second Ctrl-C ends it at once."""
+    """A signal to any rank ends the run after the step in hand. A second Ctrl-C ends it at once."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
-        self.stopped_by: signal.Signals | None = None
-        self._saved = time.monotonic()
+    def __init__(self, folder: RunFolder, tracker: Tracker) -> None:
+        self.folder, self.tracker = folder, tracker
+        self.handlers = ExitStack()
+        self._saved = 0.0
         self._validations = 0
-        self._handlers: dict[signal.Signals, Any] = {}
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self._validations = module.progress.validations
-        if threading.current_thread() is threading.main_thread():
-            heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # nohup holds
-            self._handlers = {number: signal.signal(number, self._stop) for number in heeded}
+        self._saved, self._validations = module.progress.seconds, module.progress.validations
+        self.handlers.enter_context(on_stop(partial(_stop, module)))
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         assert isinstance(module, TrainingModule)
-        trainer.should_stop |= self.stopped_by is not None
+        plan, progress = module.plan, module.progress
+        self.tracker.curves(progress.history)
+        trainer.should_stop |= module.stopped_by is not None
         # A validation may have saved a model, which a run that resumed from before it would overwrite with a worse one.
-        validated = module.progress.validations > self._validations
-        overdue = time.monotonic() - self._saved >= module.plan.trainer.checkpoint_seconds
-        if trainer.should_stop or validated or overdue:
-            with replace_file(self.folder.checkpoint) as draft:
-                trainer.save_checkpoint(draft, weights_only=False)  # with the optimizer
-            self.folder.write_history(module.progress.history)
-            self._saved, self._validations = time.monotonic(), module.progress.validations
+        validated = progress.validations > self._validations
+        overdue = progress.seconds - self._saved >= plan.trainer.checkpoint_seconds
+        turning = module.closes and not progress.closing and plan.budget.spent(progress) >= _WORTH_KEEPING
+        if trainer.should_stop or validated or overdue or turning:
+            plan.ranks.lead(partial(self._save, module.state(), turning))
+            self._saved, self._validations = progress.seconds, progress.validations
         if validated:
             module.start_clock()
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        self.restore_handlers()
+        self.handlers.close()
 
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        self.restore_handlers()
+        self.handlers.close()
 
-    def _stop(self, number: int, frame: FrameType | None) -> None:
-        if self.stopped_by and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        self.stopped_by = signal.Signals(number)
-        if number == signal.SIGINT:
-            os.write(2, b"\nSaving after this step. Ctrl-C again quits without saving\n")  # Logging is not reentrant.
+    def _save(self, state: State, turning: bool) -> None:
+        if turning:
+            write_state(self.folder.before_decay, state)
+        write_state(self.folder.checkpoint, state)
+        self.folder.write_history(state["progress"]["history"])
 
-    def restore_handlers(self) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+
+def _stop(module: TrainingModule, number: signal.Signals) -> None:
+    if module.signalled and number == signal.SIGINT:
+        raise KeyboardInterrupt
+    module.signalled = number
+    if number == signal.SIGINT and not module.plan.ranks.rank:
+        os.write(2, b"\nSaving after this step. Ctrl-C again quits without saving\n")  # Logging is not reentrant.

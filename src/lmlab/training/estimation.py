@@ -49,5 +49,4 @@ def estimate(plan: Estimation, folder: RunFolder) -> tuple[Progress, int]:
         progress.steps, progress.tokens = 1, len(corpus.train.tokens) - 1
         progress.history.append({"step": progress.steps, "tokens": progress.tokens, "seconds": progress.seconds})
     save_estimate(folder.bundle, model, corpus.unit)
-    folder.write_history(progress.history)
     return progress, model.parameters

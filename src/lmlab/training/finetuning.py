@@ -76,7 +76,8 @@ class FineTuning(Course):
 
     def batch(self, step: int) -> TaskBatch:
         chosen = shuffled_batch(len(self.rows), self.batch_size, self.seed, step)
-        return TaskBatch(self._visited([self.rows[index] for index in chosen], step))
+        rows = self._visited([self.rows[index] for index in chosen], step)
+        return TaskBatch(sorted(rows, key=lambda row: -len(row.ids)))  # so that a pass has like lengths
 
     def _visited(self, rows: list[Row], step: int) -> list[Row]:
         draw = Random(f"{self.seed} {step}")

@@ -1,7 +1,6 @@
 """Running a plan in Lightning's Trainer."""
 
 import logging
-import pickle
 import signal
 import warnings
 from collections.abc import Iterator
@@ -11,15 +10,20 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from lmlab.errors import LmlabError
 from lmlab.messages import command
+from lmlab.processes import stop
 from lmlab.training.budget import Progress
 from lmlab.training.checkpoints import Checkpoints
 from lmlab.training.folder import RunFolder
 from lmlab.training.module import TrainingModule
 from lmlab.training.plan import Plan
 from lmlab.training.progress_bar import ProgressBar
+from lmlab.training.ranks import Ranks
+from lmlab.training.state import read_state
+from lmlab.training.tracking import Tracker
 from lmlab.training.validation import KeepBest
 
 log = logging.getLogger("lmlab")
@@ -31,48 +35,79 @@ _PRECISIONS: dict[torch.dtype, Any] = {
 }
 
 
-def fit(plan: Plan, folder: RunFolder) -> Progress:
+class _Cluster(LightningEnvironment):
+    """The ranks are running and have met, so Lightning has no cluster to look for and nothing to start."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__()
+        self.ranks = ranks
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return self.ranks.local
+
+    def node_rank(self) -> int:
+        return self.ranks.node
+
+    def teardown(self) -> None:
+        """Lightning's own would take WORLD_SIZE out of the environment."""
+
+
+def fit(plan: Plan, folder: RunFolder, tracker: Tracker) -> Progress:
     """Train to the end of the budget, from the folder's checkpoint if it has one."""
-    module, checkpoints, hardware = TrainingModule(plan), Checkpoints(folder), plan.hardware
-    resume = folder.checkpoint if folder.checkpoint.exists() else None
-    if resume:
-        log.info(f"Resuming after step {_saved_steps(folder):,}")
-    # A failed compilation changes the stance, which must not outlast the run.
-    with _quiet_libraries(), torch.compiler.set_stance("default"):
+    hardware, ranks = plan.hardware, plan.ranks
+    module = TrainingModule(plan, read_state(folder.checkpoint) if ranks.lead(folder.checkpoint.exists) else None)
+    if module.progress.steps:
+        log.info(f"Resuming after step {module.progress.steps:,}")
+    # A failed compilation changes the stance, which must not outlast the run. Blocks are compiled one by one, so
+    # DDP needs no cuts in their graphs to overlap its exchange.
+    with _quiet_libraries(), torch.compiler.set_stance("default"), torch._dynamo.config.patch(optimize_ddp=False):
         trainer = Trainer(
             accelerator=hardware.device.type,
             devices=[hardware.device.index] if hardware.device.type == "cuda" else 1,
+            num_nodes=ranks.nodes,
+            strategy=_strategy(plan),
             precision=_PRECISIONS[hardware.dtype],
-            plugins=[LightningEnvironment()],  # One process: no cluster to look for.
-            callbacks=[KeepBest(folder), checkpoints, ProgressBar()],
+            plugins=[_Cluster(ranks)],
+            callbacks=[KeepBest(folder), Checkpoints(folder, tracker), ProgressBar()],
             max_epochs=-1,
             logger=False,
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=False,
+            use_distributed_sampler=False,
         )
+        interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(module, ckpt_path=resume, weights_only=True)
+            trainer.fit(module)
+        except SIGTERMException:  # It came before the first step.
+            stop(signal.SIGTERM)
         except SystemExit:
             # Lightning's answer to the KeyboardInterrupt of a second Ctrl-C, after which it ignores them.
-            checkpoints.restore_handlers()
+            signal.signal(signal.SIGINT, interrupt)
             raise KeyboardInterrupt from None
-        except torch.OutOfMemoryError:
-            raise LmlabError(
-                f"Out of memory. Set trainer.micro_batch below {hardware.micro_batch}, which does not change the "
-                "result, or choose a smaller size or model.context"
-            ) from None
-    if checkpoints.stopped_by:
+    if module.stopped_by:
         log.info(f"Saved at step {module.progress.steps:,}. Go on with\n  {command('train', f'resume={folder.path}')}")
-        raise KeyboardInterrupt if checkpoints.stopped_by == signal.SIGINT else SystemExit(128 + checkpoints.stopped_by)
+        ranks.exchange([0])  # Lest a launcher kill the first rank before it has said so.
+        stop(module.stopped_by)
     return module.progress
 
 
-def _saved_steps(folder: RunFolder) -> int:
-    try:
-        return torch.load(folder.checkpoint, "cpu", weights_only=True, mmap=True)["progress"]["steps"]
-    except (RuntimeError, OSError, KeyError, pickle.UnpicklingError):
-        raise LmlabError(f"{folder.checkpoint} is damaged. Copy it again, or delete it to start afresh") from None
+def _strategy(plan: Plan) -> Strategy | str:
+    if plan.ranks.count == 1:
+        return "auto"
+    devices = [plan.hardware.device] * plan.ranks.per_node  # Each rank looks up only its own.
+    if not plan.sharded:
+        # Some networks leave weights unused. Looking for them also fixes the order of the sums, as resuming needs.
+        return DDPStrategy(
+            parallel_devices=devices, broadcast_buffers=False, find_unused_parameters=True, gradient_as_bucket_view=True
+        )
+    strategy = ModelParallelStrategy(data_parallel_size=plan.ranks.count, tensor_parallel_size=1)
+    strategy.parallel_devices = devices
+    return strategy
 
 
 @contextmanager
@@ -82,6 +117,7 @@ def _quiet_libraries() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"(lightning|torch\._inductor|torch\._dynamo)\.")
         warnings.filterwarnings("ignore", "RNN module weights are not part")  # Weight drop makes new ones each step.
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.11 lacks what replaces it.
         try:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)

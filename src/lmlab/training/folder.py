@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from lmlab.errors import LmlabError
-from lmlab.files import RUN_BUNDLE, RUN_CHECKPOINTS, RUN_CONFIG, replace_file
+from lmlab.files import RUN_BUNDLE, RUN_CHECKPOINTS, RUN_CONFIG, publish, recover, replace_file
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,26 @@ class RunFolder:
     def checkpoint(self) -> Path:
         return self.path / RUN_CHECKPOINTS / "last.ckpt"
 
+    @property
+    def before_decay(self) -> Path:
+        """From which a longer budget goes on."""
+        return self.checkpoint.with_name("before_decay.ckpt")
+
+    def set_aside(self, steps: int) -> None:
+        """Keep a copy of the results so far, and mark the run as unfinished."""
+        if self.bundle.exists() and not (kept := self.path / "earlier" / f"{steps}-steps").exists():
+            with publish(kept) as draft:
+                shutil.copytree(self.bundle, draft / self.bundle.name)
+                for file in filter(Path.exists, (self.config, self.history, self.metrics, self.signatures)):
+                    shutil.copy(file, draft)
+        self.metrics.unlink(missing_ok=True)
+
     def is_vacant(self) -> bool:
-        """Whether it is a folder with nothing in it but hidden files, such as the lock."""
+        """Whether it is a folder with nothing in it but hidden files, such as the lock, and a failed start's logs."""
         return self.path.is_dir() and all(
-            entry.name.startswith(".") or (entry == self.checkpoint.parent and RunFolder(entry).is_vacant())
+            entry.name.startswith(".")
+            or entry.name == "wandb"
+            or (entry == self.checkpoint.parent and RunFolder(entry).is_vacant())
             for entry in self.path.iterdir()
         )
 
@@ -79,15 +97,20 @@ class RunFolder:
             raise LmlabError(f"{self.path} can't be written: {error.strerror}. Choose another run_dir") from None
         try:
             with lock:
+                recover(self.bundle)
                 yield
         except BaseException:
-            if not self.checkpoint.exists() and not self.bundle.exists():
+            if not any(path.exists() for path in (self.checkpoint, self.before_decay, self.bundle)):
                 shutil.rmtree(self.checkpoint.parent)
                 for file in (self.config, self.history):
                     file.unlink(missing_ok=True)
                 if remove_if_unused and not any(self.path.iterdir()):
                     self.path.rmdir()
             raise
+
+    def read_metrics(self) -> dict[str, float]:
+        stored = json.loads(self.metrics.read_bytes()).items()
+        return {name: float(value or math.nan) if isinstance(value, str | None) else value for name, value in stored}
 
     def write_history(self, rows: list[dict[str, float]]) -> None:
         table = io.StringIO()

@@ -3,13 +3,15 @@
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from lmlab.models.transformer import Stack
 from lmlab.nn.linear import Projections
 from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training.muon import Muon
 from lmlab.training.settings import OptimSpec
+from lmlab.training.sharding import is_sharded, laid_out_like
 
 
 def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> torch.optim.Optimizer:
@@ -34,11 +36,27 @@ def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> 
 
     if spec.kind == "sgd":
         return torch.optim.SGD(groups, lr=spec.lr, momentum=spec.momentum, fused=True)
-    adamw: dict[str, Any] = {"lr": spec.lr, "betas": spec.betas, "eps": 1e-10, "fused": True}
+    adamw: dict[str, Any] = {"lr": spec.lr, "betas": spec.betas, "fused": True}
     if spec.kind == "adamw":
         return torch.optim.AdamW(groups, **adamw)
     # float16 has too little range for the orthogonalisation.
     return Muon(groups, momentum=spec.momentum, dtype=dtype if dtype == torch.bfloat16 else torch.float32, **adamw)
+
+
+def bias_masks(network: nn.Module) -> dict[Tensor, Tensor]:
+    """Zero at the keys' biases, where these add the same to all scores of a query and so change nothing.
+
+    Their gradient is then only rounding, which AdamW would scale up to whole steps, other ones on other hardware.
+    """
+    masks = {}
+    for stack in network.modules():
+        if isinstance(stack, Stack) and not stack.spec.qk_norm and stack.spec.positions != "rope":
+            for name, layer in stack.named_modules():
+                if name.endswith((".qkv", ".kv")) and isinstance(layer, Projections) and layer.bias is not None:
+                    mask = torch.ones(len(layer.bias))
+                    layer.split(mask)[-2].zero_()
+                    masks[layer.bias] = laid_out_like(mask, layer.bias)
+    return {bias: mask for bias, mask in masks.items() if bias.requires_grad}
 
 
 def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
@@ -49,7 +67,7 @@ def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
 def clip_gradients(optimizer: Any, most: float) -> None:
     """Limit the norm of the gradients that the next step takes."""
     weights = [weight for group in optimizer.param_groups for weight in group["params"] if weight.grad is not None]
-    if type(optimizer) is torch.optim.AdamW and weights[0].is_cpu:
+    if type(optimizer) is torch.optim.AdamW and weights[0].is_cpu and not is_sharded(weights[0]):
         # Memory is the limit: a dot product reads at its speed, and the fused step divides as it goes.
         norm = torch.stack([torch.dot(*[weight.grad.flatten()] * 2) for weight in weights]).sum().sqrt()
         vars(optimizer)["grad_scale"] = (norm / most).clamp(min=1)

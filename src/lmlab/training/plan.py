@@ -10,17 +10,14 @@ import torch
 from lmlab.bundles.stored import Stored
 from lmlab.hardware import Hardware
 from lmlab.nn.adapters import plain_weights
-from lmlab.objectives.causal import CausalBatch
-from lmlab.objectives.masked import MaskedBatch
+from lmlab.objectives.batch import Batch
 from lmlab.objectives.network import VocabularyNetwork
-from lmlab.objectives.pairs import PairBatch
-from lmlab.objectives.rows import TaskBatch
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training.budget import Budget
+from lmlab.training.ranks import Ranks
 from lmlab.training.settings import OptimSpec, TrainerSpec
 
 T = TypeVar("T")
-Batch = CausalBatch | MaskedBatch | PairBatch | TaskBatch
 
 _SHORT_RUN, _LEAST_SHARE = 600, 1 / 3  # Beyond so many steps the rate is lowered, down to this share.
 _FEW_EPOCHS = 2
@@ -39,7 +36,7 @@ class Course(ABC):
 
     network: VocabularyNetwork | TaskModel
     seed: int
-    batch_size: int
+    batch_size: int  # the rows that memory is planned for. Of shorter ones there may be more.
     batch_tokens: float  # in the mean
     epoch_tokens: int
     length: int  # of a long sequence, for planning memory
@@ -79,6 +76,16 @@ class Plan:
     trainer: TrainerSpec
     hardware: Hardware
     monitor: str
+    ranks: Ranks
+
+    @property
+    def sharded(self) -> bool:
+        return self.ranks.count > 1 and self.trainer.strategy == "fsdp"
+
+    @property
+    def passes(self) -> int:
+        """The micro-batches of a step, on each rank."""
+        return -(-self.course.batch_size // (self.ranks.count * self.hardware.micro_batch))
 
     @property
     def epochs(self) -> float | None:
@@ -104,8 +111,9 @@ class Plan:
         share = f", of which {trained:,} are trained" if trained != course.parameters else ""
         share += "" if course.network.dropout else "; no dropout in the backbone"
         epochs = f" (epochs: {self.epochs:.2g})" if self.epochs else ""
+        ranks = f"{self.ranks.count} ranks under {self.trainer.strategy}, each: " * (self.ranks.count > 1)
         return (
             f"Model: {course.parameters:,} parameters{share}\n"
             f"Budget: {self.budget}{epochs}, {course.batch_tokens:,.0f} tokens a step, rate {self.optim.lr:.2g}\n"
-            f"Hardware: {self.hardware}"
+            f"Hardware: {ranks}{self.hardware}"
         )

@@ -1,4 +1,4 @@
-"""The settings under `trainer`, `head`, `adapter` and `optim`. Reading them needs no torch."""
+"""The settings under `trainer`, `logger`, `head`, `adapter` and `optim`. Reading them needs no torch."""
 
 import math
 from typing import Annotated, Literal
@@ -13,10 +13,24 @@ MASKED_METRICS = ("loss", "accuracy")
 
 
 class TrainerSpec(HardwareSpec, frozen=True):
+    devices: Count | Literal["auto"]
+    nodes: Count | Literal["auto"]
+    strategy: Literal["ddp", "fsdp"]
+    activation_checkpointing: bool
     validations: Count | Literal["auto"]
     val_tokens: Count | Literal["auto"]
     patience: Count | None
     checkpoint_seconds: Positive
+
+
+class LoggerSpec(Spec, frozen=True):
+    kind: Literal["local", "wandb"]
+    project: str | None = None
+    entity: str | None = None
+    group: str | None = None
+    name: str | None = None
+    tags: tuple[str, ...] = ()
+    mode: Literal["online", "offline", "disabled"] | None = None
 
 
 class HeadSettings(Spec, frozen=True):
@@ -55,9 +69,14 @@ class OptimSpec(Spec, frozen=True):
     schedule: Literal["linear", "cosine", "constant"]
     average: Share
 
-    def rate(self, progress: float) -> float:
-        """The learning rate when this share of the budget is spent."""
-        rise = min(1.0, progress / self.warmup) if self.warmup else 1.0
+    @property
+    def closing(self) -> float:
+        """The share of the budget from which steps prepare for its end, by a falling rate or an average."""
+        return 1 - max(self.decay * (self.schedule != "constant"), self.average)
+
+    def rate(self, progress: float, warm: bool = False) -> float:
+        """The learning rate when this share of the budget is spent. A longer budget does not undo a warm-up."""
+        rise = min(1.0, progress / self.warmup) if self.warmup and not warm else 1.0
         left = min(1.0, max(0.0, 1 - progress) / self.decay) if self.decay else 1.0
         fall = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1.0}[self.schedule]
         return self.lr * min(rise, fall)

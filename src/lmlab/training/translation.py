@@ -155,7 +155,7 @@ class Translation(Course):
         (start, _, end), rows = structs.astuple(tokenizer.frame), self.rows[chosen]
         sources = [list(chain(start, self.sources[row][: self.room], end)) or [tokenizer.specials.eos] for row in rows]
         targets = [[*self.targets[row], tokenizer.specials.eos] for row in rows]
-        return PairBatch(sources, targets, self.spec.opening, int(self.sizes[chosen].sum()), self.batch_size)
+        return PairBatch(sources, targets, self.spec.opening, int(self.sizes[chosen].sum()))
 
     def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
         """By greedy search, which ranks models as beams would."""

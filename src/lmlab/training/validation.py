@@ -2,16 +2,18 @@
 
 import logging
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 
 from lmlab.bundles.neural import write_bundle
-from lmlab.errors import LmlabError
+from lmlab.training.budget import Progress
 from lmlab.training.folder import RunFolder
 from lmlab.training.module import TrainingModule
 from lmlab.training.settings import LANGUAGE_METRICS
+from lmlab.training.state import overflow
 
 log = logging.getLogger("lmlab")
 
@@ -26,7 +28,7 @@ class KeepBest(Callback):
         """If training only harms a model that knew the task already, it is saved as it was."""
         if module.plan.course.continued and not module.progress.steps:
             module.progress.history.append({"step": 0, "tokens": 0, "seconds": 0.0})
-            self._validate(module, module.progress.history[-1])
+            self._judge(module, module.progress.history[-1])
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         assert isinstance(module, TrainingModule)
@@ -34,10 +36,11 @@ class KeepBest(Callback):
         if (due := plan.budget.marks_passed(progress, plan.validations)) == progress.validations:
             return
         progress.validations = due
-        with module.as_saved():
-            self._validate(module, progress.current_row(module.rate))
+        self._judge(module, progress.current_row(module.rate))
         if module.finished and not trainer.should_stop:
-            log.info(f"Stopping early: {progress.setbacks} validations in a row fell short of the best {plan.monitor}")
+            log.info(
+                f"Stopping early: {plan.trainer.patience} validations in a row fell short of the best {plan.monitor}"
+            )
             trainer.should_stop = True
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
@@ -49,14 +52,19 @@ class KeepBest(Callback):
             else:
                 log.info(f"On the validation sample, {plan.monitor} went from {before:.3f} to {progress.best:.3f}")
 
-    def _validate(self, module: TrainingModule, row: dict[str, float]) -> None:
-        plan, progress = module.plan, module.progress
-        if not all(weight.isfinite().all() for weight in module.parameters() if weight.requires_grad):
-            raise LmlabError(f"The weights overflowed at step {progress.steps}. Lower optim.lr in a new run")
-        module.eval()
+    def _judge(self, module: TrainingModule, row: dict[str, float]) -> None:
+        """One rank reads the whole sample, so the figures are the same for any number of them."""
+        with module.as_saved():
+            module.progress = module.plan.ranks.lead(partial(self._validate, module, row))
+
+    def _validate(self, module: TrainingModule, row: dict[str, float]) -> Progress:
+        plan, progress, network = module.plan, module.progress, module.plan.course.network
+        if not all(weight.isfinite().all() for weight in network.parameters() if weight.requires_grad):
+            raise overflow(progress.steps)
+        network.eval()
         with torch.compiler.set_stance("force_eager"):  # Compiling again for these few batches would not pay.
             metrics = plan.course.validate(plan.hardware.dtype, plan.val_tokens)
-        module.train()
+        network.train()
         line, value = "Before the first step", None
         if progress.steps:
             line = f"Step {progress.steps:,}, {progress.seconds:.0f} s: train loss {row['train/loss']:.3f}"
@@ -72,3 +80,4 @@ class KeepBest(Callback):
         else:
             progress.setbacks += 1
         log.info(line)
+        return progress

@@ -1,0 +1,70 @@
+"""Many runs from one command. Hydra's sweeper chooses the jobs and its launcher places them; each is a new process."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lmlab import api, config
+from lmlab.errors import LmlabError
+from lmlab.messages import command, show_messages
+from lmlab.processes import Crew
+from lmlab.sweeps.folder import SweepFolder
+from lmlab.sweeps.jobs import Dispatch, Pool
+from lmlab.sweeps.ranking import Ranking, rank
+from lmlab.training.ranks import Ranks
+from lmlab.training.settings import LANGUAGE_METRICS
+
+log = logging.getLogger("lmlab")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: Path
+    ranking: Ranking  # Printed, it is the table.
+
+    def load(self, **options: Any) -> api.Model:
+        """The winner's model. Takes the options of `lmlab.load`."""
+        return api.load(self.path, **options)
+
+
+def sweep(overrides: Sequence[str], config_dir: Path | None = None, jobs: int = 1) -> Sweep:
+    """Run as `lmlab train -m` would, so many `jobs` at a time. Those that fail are in the ranking's `failed`."""
+    show_messages()
+    if Ranks.launched():
+        raise LmlabError("A sweep starts its jobs' ranks itself. Run it without torchrun or srun, and add trainer=ddp")
+    plan = config.SweepPlan.of(overrides, config_dir)
+    folder = SweepFolder.open(plan.run_dir, overrides, config_dir)
+    try:
+        with folder.claim():
+            _run(plan, folder, jobs)
+            folder.conclude(ranking := rank(folder.outcomes()))
+    except (KeyboardInterrupt, SystemExit):
+        log.info(f"Go on with the whole sweep by\n  {command('train', f'resume={folder.path}')}")
+        raise
+    return Sweep(folder.path, ranking)
+
+
+def _run(plan: config.SweepPlan, folder: SweepFolder, jobs: int) -> None:
+    hydra, given = plan.hydra, plan.keys
+    settings: dict[str, object] = {}
+    maximises = plan.monitor not in LANGUAGE_METRICS
+    if searches := "n_trials" in hydra.sweeper:
+        settings = {"direction": "maximize" if maximises else "minimize", "n_jobs": max(jobs, hydra.sweeper.n_jobs)}
+        if "seed" in hydra.sweeper.sampler and hydra.sweeper.sampler.seed is None:
+            settings["sampler.seed"] = 0  # A second call then proposes the same trials, and finds them done.
+        settings = {f"hydra.sweeper.{key}": value for key, value in settings.items()}
+        if "hydra.sweeper.direction" in given:
+            maximises = "max" in str(hydra.sweeper.direction)
+    settings = {key: value for key, value in settings.items() if key not in given}
+    dispatch = Dispatch(folder, plan.fixed, maximises if searches else None)
+    if not hydra.launcher._target_.endswith("BasicLauncher"):
+        if jobs > 1:
+            raise LmlabError("--jobs is for jobs on this machine, and hydra/launcher has its own limit. Leave one out")
+        plan.launch(dispatch.alone, folder.path, settings)
+        return
+    with Crew() as crew:
+        pool = Pool(dispatch, crew, jobs, quiet=jobs > 1)
+        plan.launch(pool.submit, folder.path, settings)
+        pool.drain()
