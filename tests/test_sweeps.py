@@ -102,7 +102,7 @@ def test_ctrl_c_saves_the_jobs_in_hand_and_starts_no_more(small, tmp_path):
         (["optim.lrr=1,2"], r"Did you mean optim\.lr"),
         (["model=gpt,ngram", "model.width=32"], "not a setting of every job"),
         (["optim.lr=interval(0,1)"], "optuna"),
-        (["hydra/launcher=ray"], "lmlab.sweeps."),
+        (["hydra/launcher=ray"], "pip install"),
         (["resume=elsewhere"], "not a sweep"),
     ],
 )

@@ -126,7 +126,7 @@ def _explain(error: Exception, arguments: list[str]) -> str:
         if not error.options:
             return str(error).splitlines()[0]
         choices = ", ".join(option for option in error.options if not option.startswith("_"))
-        extra = '. Optuna and submitit come with pip install "lmlab[sweeps]"' * group.startswith("hydra/")
+        extra = '. Optuna and submitit come with pip install ".[sweeps]" in a checkout' * group.startswith("hydra/")
         return f"{group}={name} is not known. Choose from {choices}{extra}"
     if not (match := re.match(r"Could not override '([^']+)'", str(error))):
         return f"The settings can't be read: {' '.join((str(error) or str(error.__cause__)).split())}"
