@@ -13,8 +13,10 @@ NEEDS = {
     "model=pretrained": "model.source=a",
     **dict.fromkeys(["adapter=lora", "adapter=frozen"], "task=classify"),
     "task=embed": "model=word2vec",
+    "task=ppo": "ppo.reward=a",
 }
 TASKS = {"model=word2vec": "embed", "model=bert": "mlm", "model=elmo": "bilm", "model=pretrained": "classify"}
+TASKS |= {"experiment=addition": "sft"}
 TASKS |= dict.fromkeys(["model=seq2seq", "model=transformer"], "translate")
 TASKS |= dict.fromkeys(["model=t5", "model=bart", "model=ul2"], "denoise")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
@@ -9,12 +10,13 @@ import msgspec
 from lmlab.data import Corpus, DataSpec
 from lmlab.data.masking import MaskingSpec
 from lmlab.data.noise import NoiseSpec
-from lmlab.data.records import TASKS, Examples, Task
+from lmlab.data.records import TASKS, Examples, Task, as_pairs
 from lmlab.errors import LmlabError
 from lmlab.models.estimator import Estimator, parse_estimator
 from lmlab.resources import cores
 from lmlab.specs import Count, Spec, parse
 from lmlab.text import TokenizerSpec
+from lmlab.text.chat import OURS
 from lmlab.training.budget import BudgetSpec
 from lmlab.training.estimation import Estimation
 from lmlab.training.ranks import Ranks
@@ -22,16 +24,18 @@ from lmlab.training.settings import (
     LANGUAGE_METRICS,
     MASKED_METRICS,
     AdapterSpec,
+    ChatSettings,
     HeadSettings,
     LoggerSpec,
     OptimSpec,
     PairSettings,
+    PPOSettings,
     TrainerSpec,
 )
 
 if TYPE_CHECKING:  # torch is imported only for a network.
     from lmlab.bundles.stored import Stored
-    from lmlab.training.plan import Plan
+    from lmlab.training.plan import Course, Plan
 
 _AUTO = {"lr": 1.0, "embedding_scale": 1.0, "head_scale": 1.0}  # the keys under optim that may be auto
 
@@ -40,7 +44,7 @@ class RunSpec(Spec, frozen=True):
     """The whole of conf/config.yaml."""
 
     model: dict[str, Any]  # Its kind says which spec reads it.
-    task: Literal["clm", "mlm", "bilm", "embed", "translate", "denoise", "classify", "similarity", "tag", "qa"]
+    task: Literal["clm", "mlm", "bilm", "embed", "denoise", Task]
     monitor: str
     size: dict[str, Any]  # Only a source of defaults for the other keys.
     data: DataSpec
@@ -58,6 +62,8 @@ class RunSpec(Spec, frozen=True):
     masking: MaskingSpec | None = None
     noise: NoiseSpec | None = None
     pairs: PairSettings | None = None
+    chat: ChatSettings | None = None
+    ppo: PPOSettings | None = None
 
     def __post_init__(self) -> None:
         monitors = self._check_labelled(self.labelled) if self.labelled else self._check_unlabelled()
@@ -77,7 +83,9 @@ class RunSpec(Spec, frozen=True):
     def _check_labelled(self, task: Task) -> tuple[str, ...]:
         from lmlab.evaluation.tasks import METRICS
 
-        if task == "translate":
+        if task == "ppo" and self.trainer.strategy == "fsdp":
+            raise LmlabError("task=ppo writes its answers with a whole model on each device. Choose trainer=ddp")
+        if task in ("translate", "sft", "dpo", "ppo"):
             self._check_kept_head()
         elif self.pretrained and self.model.get("context") is not None:
             raise LmlabError(f"model.context is for pre-training. With task={task}, set head.length")
@@ -98,7 +106,7 @@ class RunSpec(Spec, frozen=True):
         if not self.pretrained:
             if self.adapter.kind != "none":
                 raise LmlabError(f"adapter={self.adapter.kind} is for model=pretrained. Leave it out")
-            self.optimizer({})
+            self.optimizer(_AUTO if self.chat else {})
 
     @property
     def pretrained(self) -> bool:
@@ -125,17 +133,35 @@ def build_estimation(spec: RunSpec, corpus: Corpus) -> Estimation:
     return Estimation(spec.estimator, corpus, spec.seed, threads, spec.optimizer({}).lr, epochs, spec.budget.seconds)
 
 
+def _on_dialogues(spec: RunSpec, examples: Examples, start: Stored, context: int) -> Course:
+    from lmlab.training.instruction import DirectPreference, Imitation, Lesson, RewardModelling
+    from lmlab.training.reinforcement import Reinforcement
+
+    assert spec.chat
+    lesson = Lesson(examples, start, context, spec.chat, spec.adapter, spec.batch_size, spec.seed, spec.monitor)
+    if spec.ppo:
+        return Reinforcement(lesson, spec.ppo)
+    if spec.head:
+        return RewardModelling(lesson, spec.head)
+    return DirectPreference(lesson) if spec.task == "dpo" else Imitation(lesson)
+
+
 def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored, ranks: Ranks) -> Plan:
     import torch
 
     from lmlab import hardware
     from lmlab.training.finetuning import FineTuning
-    from lmlab.training.plan import Course, Plan
+    from lmlab.training.plan import Plan
     from lmlab.training.pretraining import COURSES
     from lmlab.training.start import PretrainedSpec, parse_start, window_length, with_pairs
 
     model, continued = parse_start(spec.model), start.task == "translate" and bool(start.weights)
-    if spec.task in ("translate", "denoise"):
+    pairs = spec.pairs
+    if spec.task == "sft" and isinstance(material, Examples) and start.architecture.writes_targets:
+        splits: Any = {name: getattr(material, name) for name in ("train", "val", "test")}
+        material = replace(material, **{name: records and as_pairs(records) for name, records in splits.items()})
+        start, pairs = with_pairs(replace(start, chat=OURS), "translate", None), PairSettings("auto", 0.0, None)
+    elif spec.task in ("translate", "denoise"):
         start = with_pairs(start, spec.task, spec.noise)
     try:
         with torch.random.fork_rng([]):
@@ -146,12 +172,14 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored, ranks:
                 course: Course = COURSES[spec.task](
                     material, start, context, spec.adapter, spec.batch_size, spec.seed, masking, noise
                 )
-            elif spec.pairs:
+            elif pairs:
                 from lmlab.training.translation import Translation
 
-                context = window_length(model, start.architecture, spec.task)
-                course = Translation(material, start, context, spec.pairs, spec.adapter, spec.batch_size, spec.seed)
+                context = window_length(model, start.architecture, "translate")
+                course = Translation(material, start, context, pairs, spec.adapter, spec.batch_size, spec.seed)
                 course.continued = continued and bool(material.val)
+            elif spec.chat:
+                course = _on_dialogues(spec, material, start, window_length(model, start.architecture, spec.task))
             else:
                 assert spec.labelled and spec.head
                 course = FineTuning(material, start, spec.labelled, spec.head, spec.adapter, spec.batch_size, spec.seed)
@@ -162,7 +190,10 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored, ranks:
     network = course.network
     flops = network.flops_per_token(course.length)
     budget = spec.budget.resolve(course.batch_tokens, course.epoch_tokens, flops)
-    if isinstance(model, PretrainedSpec):
+    if course.dropless:
+        network.dropout = False
+        network.train()
+    elif isinstance(model, PretrainedSpec):
         network.dropout = not course.is_short(budget.steps) if model.dropout == "auto" else model.dropout
         network.train()
     sharded = ranks.count > 1 and spec.trainer.strategy == "fsdp"

@@ -29,7 +29,7 @@ Values = dict[str, Any]
 _CONF = conf_dir()
 # Their values are names, whatever they look like: Hydra would read 007 as 7, and a,b as a sweep.
 _NAMES = re.compile(
-    r"run_dir|resume|pairs\.prefix|model\.source|tokenizer\.(source|vocab)|data\.(train|val|test|dump|name|config|revision)"
+    r"run_dir|resume|pairs\.prefix|chat\.template|ppo\.(reward|label)|model\.source|tokenizer\.(source|vocab)|data\.(train|val|test|dump|name|config|revision)"
     r"|data\.(text|text_pair|label|label_separator|source|target)"
 )
 

@@ -71,6 +71,8 @@ def _learn_tokenizer(spec: build.RunSpec, examples: Examples) -> Tokenizer:
 
     assert spec.tokenizer
     texts = dict.fromkeys(text for record in examples.train for text in texts_of(record))
+    if spec.chat and spec.chat.template != "plain":
+        texts |= dict.fromkeys(f"{role}: \n" for role in ("System", "User", "Assistant"))
     return learn_tokenizer(spec.tokenizer, texts, spec.data.seed)
 
 

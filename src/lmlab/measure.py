@@ -1,7 +1,9 @@
 """A run's final figures, taken from its saved model."""
 
+from __future__ import annotations
+
 import logging
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from lmlab import api, data
 from lmlab.data.records import Examples
@@ -12,10 +14,15 @@ from lmlab.material import Material, splits_of
 from lmlab.training.budget import Progress
 from lmlab.training.folder import RunFolder
 
+if TYPE_CHECKING:
+    from lmlab.training.plan import Plan
+
 log = logging.getLogger("lmlab")
 
 
-def measure(folder: RunFolder, material: Material, progress: Progress, parameters: int, **options: Any) -> api.Model:
+def measure(
+    folder: RunFolder, material: Material, progress: Progress, parameters: int, plan: Plan | None = None, **options: Any
+) -> api.Model:
     metrics = {
         "parameters": parameters,
         "train/steps": progress.steps,
@@ -30,7 +37,7 @@ def measure(folder: RunFolder, material: Material, progress: Progress, parameter
         model.parts.network.backbone.bind(tokenizer)
         model.tokenizer = tokenizer
     if not isinstance(material, data.Corpus):
-        metrics |= _measure_task(model, material, folder)
+        metrics |= (plan and _measure_course(plan, model, material)) or _measure_task(model, material, folder)
     elif model.parts.masked or model.parts.translator:
         for split, store in splits_of(material, "val", "test"):
             metrics |= {f"{split}/{name}": value for name, value in model.restoration(store.tokens[1:]).items()}
@@ -45,6 +52,15 @@ def measure(folder: RunFolder, material: Material, progress: Progress, parameter
     with replace_file(folder.metrics) as draft:
         draft.write_bytes(to_json(metrics, indent=2).encode() + b"\n")
     return model
+
+
+def _measure_course(plan: Plan, model: api.Model, examples: Examples) -> dict[str, float]:
+    assert model.parts.stored
+    return {
+        f"{split}/{name}": value
+        for split, records in splits_of(examples, "val", "test")
+        for name, value in (plan.course.measure(model.parts.stored(), records, plan.hardware, True) or {}).items()
+    }
 
 
 def _measure_task(model: api.Model, examples: Examples, folder: RunFolder) -> dict[str, float]:

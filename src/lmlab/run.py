@@ -149,7 +149,7 @@ class _Job:
 
         hardware = plan.hardware
         precision = hardware.precision if hardware.dtype.itemsize == 4 else api.AUTO
-        options = {"device": str(hardware.device), "precision": precision}
+        options = {"device": str(hardware.device), "precision": precision, "plan": plan}
         with hardware.applied():
             try:
                 progress = fit(plan, folder, self.tracker)
@@ -171,7 +171,7 @@ class _Job:
         if isinstance(material, data.Corpus):
             summary.show_sample(folder.path, model, material, self.spec.seed)
         else:
-            summary.show_example(folder.path, material)
+            summary.show_example(folder.path, model, material)
         return Run(folder.path, metrics)
 
 

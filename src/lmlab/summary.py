@@ -9,7 +9,8 @@ from typing import Any
 
 from lmlab.api import Model
 from lmlab.data import Corpus
-from lmlab.data.records import Examples, Pair, texts_of
+from lmlab.data.records import Dialogue, Examples, Pair, Preference, texts_of
+from lmlab.data.strata import input_of
 from lmlab.messages import command
 
 log = logging.getLogger("lmlab")
@@ -52,9 +53,12 @@ def show_sample(path: Path, model: Model, corpus: Corpus, seed: int) -> None:
     _suggest(verb, path, prompt)
 
 
-def show_example(path: Path, examples: Examples) -> None:
+def show_example(path: Path, model: Model, examples: Examples) -> None:
     record = (examples.val or examples.train)[0]
     verb, texts = ("translate", [record.source]) if isinstance(record, Pair) else ("predict", texts_of(record))
+    if isinstance(record, Dialogue | Preference):
+        verb = "predict" if model.parts.predictor else "chat" if model.parts.chat else "generate"
+        texts = [input_of(record), *texts[-1:] * (verb == "predict")]
     _suggest(verb, path, *(_argument(text[:_EXAMPLE_CHARACTERS]) for text in texts))
 
 
@@ -62,6 +66,8 @@ def samples(model: Model, material: Corpus | Examples, seed: int) -> list[dict[s
     """A table of what the model makes of a few inputs, held out if any are."""
     if isinstance(material, Examples):
         records: list[Any] = list((material.val or material.train)[:_SAMPLES])
+        if isinstance(records[0], Dialogue | Preference):
+            return _answers(model, records, seed)
         if model.parts.translator:
             rows = zip(records, model.translate([pair.source for pair in records]), strict=True)
             return [{"input": pair.source, "output": one.text, "expected": pair.target} for pair, one in rows]
@@ -78,6 +84,17 @@ def samples(model: Model, material: Corpus | Examples, seed: int) -> list[dict[s
         outputs = [", ".join(each.word for each in found) for found in model.neighbors(inputs)]
     else:
         outputs = [each.text for each in model.generate(inputs, max_tokens=_SAMPLE_TOKENS, seed=seed)]
+    return [{"input": given, "output": output} for given, output in zip(inputs, outputs, strict=True)]
+
+
+def _answers(model: Model, records: list[Any], seed: int) -> list[dict[str, str]]:
+    inputs = list(map(input_of, records))
+    if model.parts.predictor:
+        outputs = list(map(str, model.predict(inputs, [record.chosen for record in records])))
+    elif model.parts.chat:
+        outputs = model.chat(inputs, **{} if model.parts.translator else {"seed": seed})
+    else:
+        outputs = [each.text for each in model.generate(inputs, seed=seed)]
     return [{"input": given, "output": output} for given, output in zip(inputs, outputs, strict=True)]
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from lmlab.api.attention import AttentionVerbs
 from lmlab.api.base import positive
-from lmlab.api.tasks import TaskVerbs
+from lmlab.api.chat import ChatVerbs
 from lmlab.api.vectors import VectorVerbs
 from lmlab.bundles.loading import open_model
 
@@ -18,7 +18,7 @@ ExportFormat = Literal["hf", "arpa", "word2vec", "bundle"]
 AUTO = "auto"
 
 
-class Model(TaskVerbs, VectorVerbs, AttentionVerbs):
+class Model(ChatVerbs, VectorVerbs, AttentionVerbs):
     """Every verb. `verbs` lists those that this model has; the others are refused."""
 
     def export(self, path: str | Path, format: ExportFormat, *, pieces: bool = False) -> None:

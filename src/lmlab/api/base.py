@@ -35,6 +35,7 @@ class Loaded:
         backbone = parts.network and parts.network.backbone
         needs = {
             "generate next": parts.language_model,
+            "chat": parts.language_model or (parts.translator if parts.chat or parts.task == "translate" else None),
             "score": parts.language_model or parts.masked,
             "fill": parts.masked,
             "predict": parts.predictor,

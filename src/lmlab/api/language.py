@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
@@ -143,6 +144,29 @@ class LanguageVerbs(Loaded):
         [score] = scorer.score(_records(path, scorer.unit, column, encoding, format), [0])
         _check_filled(path, getattr(score, "bytes", score.tokens))
         return score
+
+    def evaluate_tasks(
+        self,
+        tasks: str | Path | Sequence[str | Path],
+        *,
+        shots: int | None = None,
+        limit: int | None = None,
+        encoding: str | None = None,
+        format: str | None = None,
+    ) -> dict[str, dict[str, float]]:
+        """The figures of each exam: a task of lm-evaluation-harness, or a file. `limit` asks only so many questions."""
+        model, names = self.language_model, [str(tasks)] if isinstance(tasks, str | Path) else list(map(str, tasks))
+        if (shots or 0) < 0:
+            raise LmlabError(f"shots is {shots}, but can't be negative")
+        if not find_spec("lm_eval"):
+            raise LmlabError('Few-shot exams need lm-evaluation-harness. In a checkout, run pip install ".[eval]"')
+        from lmlab.evaluation.harness import Adapter, sit_exams
+
+        adapter, limit = (
+            Adapter(model, self.tokenizer, self.batch_size),
+            limit if limit is None else positive("limit", limit),
+        )
+        return sit_exams(adapter, list(dict.fromkeys(names)), shots, limit, {"encoding": encoding, "format": format})
 
     def _measure_file(
         self, path: Path, column: str | None, encoding: str | None, format: str | None

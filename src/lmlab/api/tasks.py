@@ -16,7 +16,7 @@ from lmlab.errors import LmlabError
 from lmlab.evaluation.entities import marks_entities
 
 if TYPE_CHECKING:
-    from lmlab.data.records import Record
+    from lmlab.data.records import Record, Task
     from lmlab.data.tables import Table
     from lmlab.evaluation.tasks import Report
     from lmlab.objectives.head import HeadSpec
@@ -60,7 +60,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
 
         spec, path = self.predictor.spec, Path(path).expanduser()
         reading: dict[str, Any] = {"text": column, "text_pair": pair_column, "encoding": encoding, "format": format}
-        inputs = read_inputs(path, spec.task, pair=spec.pair, columns=spec.columns, **reading)
+        inputs = read_inputs(path, _read_as(spec), pair=spec.pair, columns=spec.columns, **reading)
         return self._predictions(inputs.items, inputs.table, path.absolute(), str(path))
 
     def predict_lines(self, lines: Sequence[str], name: str = "The input") -> Predictions:
@@ -68,7 +68,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         from lmlab.data.examples import line_inputs
 
         spec = self.predictor.spec
-        return self._predictions(line_inputs(lines, spec.task, spec.pair, name), None, None, name)
+        return self._predictions(line_inputs(lines, _read_as(spec), spec.pair, name), None, None, name)
 
     def evaluate(
         self,
@@ -93,6 +93,8 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         self.require("evaluate")
         path = Path(path).expanduser()
         reading: dict[str, Any] = {"encoding": encoding, "format": format}
+        if self.parts.task == "reward" or (self.parts.chat and column is None and _is_table(path, **reading)):
+            return self._evaluate_dialogues(path, reading, translation.get("source"), translation.get("target"))
         if self.parts.task == "translate":
             if (column, pair_column, label_column, label_separator) != (None, None, None, None):
                 raise LmlabError("This model is evaluated on pairs. Name their columns as source and target")
@@ -119,9 +121,27 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
 
         if not self.parts.translator:
             return evaluate(self.predictor, records)
+        from lmlab.data.records import Dialogue, as_pairs
         from lmlab.evaluation.translation import evaluate_translation
 
+        records = as_pairs(records) if isinstance(records[0], Dialogue) else records
         return evaluate_translation(self.translator, records, *self._search(prefix, search))
+
+    def _evaluate_dialogues(self, path: Path, reading: dict[str, Any], source: Any, target: Any) -> Report:
+        from lmlab.data.examples import read_dialogues
+        from lmlab.evaluation import assistants
+        from lmlab.evaluation.tasks import Report
+        from lmlab.text.chat import Chat
+
+        records: list[Any] = read_dialogues(
+            path, "reward" if self.parts.predictor else "sft", source, target, **reading
+        )
+        if self.parts.translator:
+            return self.report(records)
+        if self.parts.predictor:
+            return Report(assistants.reward_metrics(self.predictor, records))
+        model: Any = self.language_model
+        return Report(assistants.answer_metrics(model, Chat(str(self.parts.chat), self.tokenizer), records))
 
     def _evaluate_pairs(
         self, path: Path, reading: dict[str, Any], source: Any = None, target: Any = None, **search: Any
@@ -164,6 +184,19 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         return [_result(spec, record, outcome) for record, outcome in zip(records, each, strict=True)]
 
 
+def _is_table(path: Path, encoding: str | None, format: str | None) -> bool:
+    from lmlab.data.formats import open_file
+
+    return path.is_file() and open_file(path, encoding, format).format in (
+        "json",
+        "jsonl",
+        "csv",
+        "tsv",
+        "parquet",
+        "xlsx",
+    )
+
+
 def _item(spec: HeadSpec, text: str, pair: str | None) -> Record | str:
     """As the readers would give it."""
     from lmlab.data.records import Labelled, Question, Rated
@@ -179,8 +212,13 @@ def _item(spec: HeadSpec, text: str, pair: str | None) -> Record | str:
     return (Labelled if spec.task == "classify" else Rated)(text.strip(), pair and pair.strip())
 
 
+def _read_as(spec: HeadSpec) -> Task:
+    """A prompt and its answer are a pair of texts like any other."""
+    return "similarity" if spec.task == "reward" else spec.task
+
+
 def _check_pairs(spec: HeadSpec, records: Sequence[Any]) -> None:
-    if spec.task in ("classify", "similarity") and spec.pair is not None:
+    if spec.task in ("classify", "similarity", "reward") and spec.pair is not None:
         paired = {record.pair is not None for record in records}
         if spec.pair and False in paired:
             raise LmlabError("This model was trained on pairs of texts, but got one alone. Give the second too")
@@ -200,7 +238,7 @@ def _words(spec: HeadSpec, item: Any) -> tuple[str, list[tuple[int, int]]]:
 def _result(spec: HeadSpec, record: Any, outcome: Any) -> Result:
     if spec.task == "qa":
         return Reply(record.question, record.context, **vars(outcome))
-    if spec.task == "similarity":
+    if spec.task in ("similarity", "reward"):
         return Rating(record.text, record.pair, outcome)
     odds = outcome.probabilities
     label = max(odds, key=odds.__getitem__)

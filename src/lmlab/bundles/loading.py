@@ -43,6 +43,7 @@ class Parts:
     masked: MaskedLanguageModel | None = None
     translator: Translator | None = None
     task: str | None = None  # that a network was trained on
+    chat: str | None = None  # its template, if it was taught to answer
     network: Network | None = None  # on its device
     dtype: torch.dtype | None = None  # for the network's autocast
     stored: Callable[[], Stored] | None = None  # reads the network anew, as it was saved
@@ -141,6 +142,7 @@ def _open_network(
         if isinstance(network, PairModel) and stored.pairs
         else None,
         task=stored.task,
+        chat=stored.chat,
         vectors=vectors,
         unit=stored.unit,
         network=network,

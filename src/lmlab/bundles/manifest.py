@@ -25,6 +25,7 @@ class Manifest(Spec, frozen=True):
     family: str | None = None  # Hugging Face's model_type, if it descends from such a model
     parent: str | None = None  # the model that training started from, as it was named
     pairs: dict[str, Any] | None = None  # how an encoder-decoder reads and writes
+    chat: str | None = None  # the Jinja template of its conversations
 
 
 class _Version(msgspec.Struct):
@@ -42,10 +43,11 @@ def new_bundle(
     family: str | None = None,
     parent: str | None = None,
     pairs: Spec | None = None,
+    chat: str | None = None,
 ) -> Iterator[Path]:
     """Give a folder for the model's own files, which becomes the bundle if the block ends well."""
     plain = msgspec.to_builtins
-    manifest = Manifest(FORMAT, task, unit, plain(model), plain(head), family, parent, plain(pairs))
+    manifest = Manifest(FORMAT, task, unit, plain(model), plain(head), family, parent, plain(pairs), chat)
     with publish(folder) as draft:
         (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         tokenizer.save(draft / TOKENIZER_FOLDER)

@@ -52,7 +52,7 @@ class NoRandomWeights(TorchFunctionMode):
 
 def write_bundle(folder: Path, stored: Stored) -> None:
     assert stored.task is not None
-    facts = (stored.unit, stored.head, stored.family, stored.parent, stored.pairs)
+    facts = (stored.unit, stored.head, stored.family, stored.parent, stored.pairs, stored.chat)
     with new_bundle(folder, stored.task, stored.architecture, stored.tokenizer, *facts) as draft:
         # On a GPU, a recurrent layer's weights share their memory.
         weights = {name: weight.detach().cpu().contiguous() for name, weight in stored.weights.items()}
@@ -82,23 +82,35 @@ def read_bundle(source: Path) -> Stored:
     elif rows < needed or (rows > needed and tokenizer.kind != "pretrained"):
         raise LmlabError(f"The weights in {folder} do not fit its model and tokenizer ({TABLE}). Copy it again")
     return Stored(
-        architecture, tokenizer, weights, manifest.task, head, manifest.unit, manifest.family, manifest.parent, pairs
+        architecture,
+        tokenizer,
+        weights,
+        manifest.task,
+        head,
+        manifest.unit,
+        manifest.family,
+        manifest.parent,
+        pairs,
+        manifest.chat,
     )
 
 
-def assemble(stored: Stored, source: object = "the model", training: bool = False) -> Network:
+def assemble(
+    stored: Stored, source: object = "the model", training: bool = False, kind: type[Network] | None = None
+) -> Network:
     """The network, in float32 on the CPU. It shares the memory of weights that are so already.
 
-    For `training` it has its own, which are random if none are stored.
+    For `training` it has its own, which are random if none are stored. A `kind` of network may add a `value` head.
     """
     random = training and not stored.weights
     with nullcontext() if random else NoRandomWeights():
         if stored.head:
             network: Network = TaskModel(stored.architecture, stored.vocabulary, stored.head)
         else:
-            network = _NETWORKS[stored.task](stored.architecture, stored.vocabulary)
+            network = (kind or _NETWORKS[stored.task])(stored.architecture, stored.vocabulary)
     if not random:
-        load_weights(network, stored.without(PAIR_WEIGHTS).weights, source, copy=training)
+        added = {name: weight for name, weight in network.named_parameters() if name.startswith("value.")}
+        load_weights(network, stored.without(PAIR_WEIGHTS).weights | added, source, copy=training)
     network.backbone.bind(stored.tokenizer)
     return network.train(training)
 

@@ -27,6 +27,7 @@ class Stored:
     family: str | None = None  # Hugging Face's model_type, if it descends from such a model
     parent: str | None = None  # the model that its training started from
     pairs: PairSpec | None = None  # of an encoder-decoder
+    chat: str | None = None  # the Jinja template of its conversations
 
     @property
     def vocabulary(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from lmlab.cli import attention, export, tasks, training, translation, using, vectors
+from lmlab.cli import attention, chat, export, tasks, training, translation, using, vectors
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
@@ -15,6 +15,7 @@ COMMANDS = [
     training.train,
     training.prepare,
     using.generate,
+    chat.chat,
     using.score,
     using.next_tokens,
     using.fill,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from click import argument, option
@@ -56,15 +57,32 @@ def predict(call: Call, other: str | None, pair_column: str | None, details: boo
 @option("--label-separator", metavar="TEXT", help="What stands between several labels in a cell.")
 @option("--source", metavar="NAME", help="The column with the sources, or the suffix of their file.")
 @option("--target", metavar="NAME", help="The same for the references.")
+@option("--tasks", multiple=True, metavar="NAMES", help="Exams, with commas: lm-evaluation-harness's, or your files.")
+@option("--shots", type=int, metavar="K", help="How many solved examples come before each question.")
+@option("--limit", type=int, metavar="N", help="Ask only the first N questions of each exam.")
 @search_options
-def evaluate(call: Call, label_column: tuple[str, ...], **options: Any) -> None:
+def evaluate(
+    call: Call,
+    label_column: tuple[str, ...],
+    tasks: tuple[str, ...],
+    shots: int | None,
+    limit: int | None,
+    **options: Any,
+) -> None:
     """Give the figures of the model's task on the labelled file that --input names.
 
-    For a language model, give its perplexities on a text.
+    For a language model, give its perplexities on a text, or its results in the exams that --tasks names.
     """
     given = call.given
+    if bool(tasks) == (given.file is not None) or (not tasks and (shots, limit) != (None, None)):
+        raise LmlabError("evaluate reads a file: name it with --input. For exams give --tasks, with --shots or --limit")
     if given.file is None:
-        raise LmlabError("evaluate reads a file: name it with --input")
+        names = [name for listed in tasks for name in ([listed] if Path(listed).is_file() else listed.split(","))]
+        reading = {name: given.reading.get(name) for name in ("encoding", "format")}
+        for task, figures in call.load().evaluate_tasks(names, shots=shots, limit=limit, **reading).items():
+            cells = [f"{name} {value:.4f}" for name, value in figures.items()]
+            print(to_json({"task": task} | figures) if call.as_json else "\t".join([task, *cells]), file=call.out)
+        return
     report = call.load().evaluate(given.file, label_column=label_column or None, **options, **given.reading)
     if call.as_json:
         tables: dict[str, Any] = {

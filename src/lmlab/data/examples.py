@@ -13,15 +13,28 @@ from typing import Any
 
 import msgspec
 
+from lmlab.data.addition import PROBLEMS, sums
 from lmlab.data.binary_rows import read_parquet
 from lmlab.data.columns import Roles, Wanted, choose_roles
 from lmlab.data.conll import is_conll
 from lmlab.data.delimited import has_header
+from lmlab.data.dialogues import NAMES, DialogueReader
 from lmlab.data.formats import Opened, open_file, report_notes
 from lmlab.data.hub import HubSplit
 from lmlab.data.labels import choose_labels, count_labels, report_alike, report_joined, respell
 from lmlab.data.pairs import read_splits
-from lmlab.data.records import Examples, Labelled, Question, Rated, Record, Tagged, Task, texts_of
+from lmlab.data.records import (
+    ON_DIALOGUES,
+    Dialogue,
+    Examples,
+    Labelled,
+    Question,
+    Rated,
+    Record,
+    Tagged,
+    Task,
+    texts_of,
+)
 from lmlab.data.rows import Notes, Rows
 from lmlab.data.sources import Files, Source, find_sources
 from lmlab.data.spec import DataSpec, Name
@@ -38,6 +51,8 @@ _NAMED_SETS = {
     "tag": "conll2003",
     "qa": "squad",
     "translate": "multi30k",
+    **dict.fromkeys(["sft", "ppo"], "dolly"),
+    **dict.fromkeys(["reward", "dpo"], "ultrafeedback"),
 }
 
 
@@ -66,6 +81,8 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
         )
     if task == "translate":
         return _prepare_pairs(spec)
+    if task in ON_DIALOGUES:
+        return _prepare_dialogues(spec, task)
     spec.refuse_sides()
     sources = find_sources(spec)
     name = sources["train"].name
@@ -105,18 +122,66 @@ def _without_collector() -> Iterator[None]:
 
 @_without_collector()
 def _prepare_pairs(spec: DataSpec) -> Examples:
+    _refuse_labels(spec, "translate")
+    sources, given, columns = read_splits(spec)
+    return _split({split: source.name for split, source in sources.items()}, given, spec, columns)
+
+
+@_without_collector()
+def _prepare_dialogues(spec: DataSpec, task: Task) -> Examples:
+    _refuse_labels(spec, task)
+    if spec.kind == "addition" and task in ("sft", "ppo"):
+        made = sums(spec.digits, spec.steps, spec.limit if isinstance(spec.limit, int) else PROBLEMS, spec.seed)
+        records = [Dialogue(record.messages[:1]) for record in made] if task == "ppo" else made
+        return _split({"train": f"sums of {spec.digits} digits"}, {"train": records}, spec, {})
+    sources = find_sources(spec)
+    given = {
+        split: _dialogues(source.name, _tables(source, task), task, spec.source, spec.target)
+        for split, source in sources.items()
+    }
+    return _split({split: source.name for split, source in sources.items()}, given, spec, {})
+
+
+def read_dialogues(
+    path: Path,
+    task: Task,
+    source: Name | None = None,
+    target: Name | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+) -> list[Record]:
+    return _dialogues(str(path), [partial(_file_rows, path, task, encoding, format)], task, source, target)
+
+
+def _dialogues(name: str, tables: Sequence["_Opener"], task: Task, *sides: Name | None) -> list[Record]:
+    source, target = (None if side is None else str(side) for side in sides)
+    notes, wanted = Notes(), Wanted(source, target, None)
+    records: list[Record] = []
+    for rows in (table(wanted, notes) for table in tables):
+        records += DialogueReader(rows, task, notes, source, target) if rows.sample else []
+    report_notes(name, notes)
+    if not records:
+        raise LmlabError(
+            f"{name} holds no example for task={task}. Check that it is the right place, with the right columns"
+        )
+    return records
+
+
+def _refuse_labels(spec: DataSpec, task: Task) -> None:
     for key in ("text", "text_pair", "label", "label_separator"):
         if getattr(spec, key) is not None:
-            raise LmlabError(
-                f"task=translate does not read data.{key}. Name its columns with data.source= data.target="
-            )
-    sources, given, columns = read_splits(spec)
-    name = sources.pop("train").name
+            raise LmlabError(f"task={task} does not read data.{key}. Name its columns with data.source= data.target=")
+
+
+def _split(
+    names: dict[str, str], given: Mapping[str, Sequence[Record]], spec: DataSpec, columns: dict[str, str]
+) -> Examples:
+    name = names.pop("train")
     records = limit_records(given["train"], spec)
     splits = cut_records(records, spec, {}, name) if spec.to_cut else {"train": records}  # WMT has millions.
-    for split, source in sources.items():
+    for split, source in names.items():
         splits[split] = list(given[split])
-        _report_shared(source.name, given[split], splits["train"])
+        _report_shared(source, given[split], splits["train"])
     return _examples(name, spec, splits, columns, ())
 
 
@@ -231,7 +296,11 @@ def _file_rows(path: Path, task: Task, encoding: str | None, format: str | None,
     file = _open(path, task, encoding, format, labelled=True)
     if task == "tag" and file.format == "text" and "\t" not in file.head and not has_header(file.head, wanted.names):
         file = replace(file, format="conll")
-    return file.rows(wanted.names, notes)
+    if task not in ON_DIALOGUES:
+        return file.rows(wanted.names, notes)
+    if task == "ppo" and file.format == "text" and not wanted.names:  # a prompt a line
+        return Rows(str(path), [""], ((number, [line]) for number, line in enumerate(file.lines(), 1)), "line")
+    return file.rows([*wanted.names, *(name for names in NAMES.values() for name in names)], notes)
 
 
 def _tables(source: Source, task: Task) -> list[_Opener]:

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-Task = Literal["classify", "similarity", "tag", "qa", "translate"]
+from lmlab.text.chat import Message, as_source
+
+Task = Literal["classify", "similarity", "tag", "qa", "translate", "sft", "reward", "dpo", "ppo"]
 TASKS: tuple[Task, ...] = get_args(Task)
+ON_DIALOGUES = ("sft", "reward", "dpo", "ppo")
+FINAL = "####"  # As in GSM8K, it stands between written steps and the answer.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +51,33 @@ class Pair:
     target: str
 
 
-Record = Labelled | Rated | Tagged | Question | Pair
+@dataclass(frozen=True, slots=True)
+class Dialogue:
+    messages: tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    prompt: tuple[Message, ...]
+    chosen: str
+    rejected: str
+
+
+Record = Labelled | Rated | Tagged | Question | Pair | Dialogue | Preference
+
+
+def as_pairs(dialogues: Sequence[Dialogue]) -> list[Pair]:
+    """For an encoder-decoder: a pair for each answer."""
+    return [
+        Pair(as_source(dialogue.messages[:turn]), message.content)
+        for dialogue in dialogues
+        for turn, message in enumerate(dialogue.messages)
+        if turn and message.role == "assistant"
+    ]
+
+
+def final_answer(text: str) -> str:
+    return text.rpartition(FINAL)[2].strip()
 
 
 def texts_of(record: Record) -> list[str]:
@@ -59,6 +89,10 @@ def texts_of(record: Record) -> list[str]:
             return [record.question, record.context]
         case Pair():
             return [record.source, record.target]
+        case Dialogue():
+            return [message.content for message in record.messages]
+        case Preference():
+            return [*(message.content for message in record.prompt), record.chosen, record.rejected]
     return [record.text] if record.pair is None else [record.text, record.pair]
 
 

@@ -48,6 +48,8 @@ def find_sources(data: DataSpec, find: Callable[[str, str], list[Path]] | None =
         paths = [path for pattern in patterns for path in (find or expand)(pattern, key)]
         return Files(", ".join(patterns), list(dict.fromkeys(paths)), data)
 
+    if data.kind == "addition":
+        raise LmlabError("data=addition is for task=sft and ppo. Choose one of those, or experiment=addition")
     if data.kind == "hub":
         return dict(hub_sources(data))
     held_out = {split: files(place, f"data.{split}") for split, place in data.given.items()}

@@ -15,7 +15,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMG])B?", re.IGNORECASE)
 
 
 class DataSpec(Spec, frozen=True):
-    kind: Literal["wiki", "files", "hub"]
+    kind: Literal["wiki", "files", "hub", "addition"]
     train: Place | None
     val: Place | None
     test: Place | None
@@ -38,6 +38,8 @@ class DataSpec(Spec, frozen=True):
     config: Name | None = None
     revision: Name | None = None
     rows_are_lines: bool = False
+    digits: Count = 1
+    steps: bool = False
 
     def __post_init__(self) -> None:
         if self.kind == "wiki" and self.train is not None:
@@ -46,7 +48,7 @@ class DataSpec(Spec, frozen=True):
             )
         if self.kind == "hub" and self.name is None:
             raise LmlabError("data=hub needs a data set. Name one with data.name=OWNER/NAME")
-        if self.kind != "wiki" and self.train in (None, "none"):
+        if self.kind in ("files", "hub") and self.train in (None, "none"):
             raise LmlabError("There is nothing to train on. Give a file, folder, glob or hub split as data.train=")
         if isinstance(self.limit, str) and not self.byte_limit:
             raise LmlabError(f"data.limit={self.limit} is neither a number of documents nor a size such as 50MB")
@@ -54,7 +56,7 @@ class DataSpec(Spec, frozen=True):
             raise LmlabError(f"data.holdout={self.holdout} for both val and test leaves no training text. Lower it")
 
     def refuse_sides(self) -> None:
-        """For every task but translation."""
+        """For every task but those on pairs and dialogues."""
         if (self.source, self.target) != (None, None):
             raise LmlabError(
                 "data.source and data.target are for task=translate. Choose that, or set both to null "

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from lmlab.data.labels import count_labels, labels_of
-from lmlab.data.records import Labelled, Pair, Question, Record, texts_of
+from lmlab.data.records import Dialogue, Labelled, Pair, Preference, Question, Record, texts_of
 from lmlab.data.spec import DataSpec
 from lmlab.errors import LmlabError
 
@@ -20,6 +20,9 @@ _ENOUGH = 1000  # examples to judge by. However long they are, data.holdout_byte
 
 
 def input_of(record: Record) -> str:
+    if isinstance(record, Dialogue | Preference):  # Conversations that begin alike stay together.
+        messages = record.messages if isinstance(record, Dialogue) else record.prompt
+        return next(message.content for message in messages if message.role == "user")
     return record.source if isinstance(record, Pair) else "\0".join(texts_of(record))
 
 

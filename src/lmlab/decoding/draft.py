@@ -37,8 +37,8 @@ class TextDraft(Draft):
     the token adds to the decoding of a few before it. The work for a token does not grow with the text.
     """
 
-    def __init__(self, prompt: Prompt, tokenizer: Tokenizer, settings: Settings) -> None:
-        super().__init__(prompt, (tokenizer.specials.eos, *tokenizer.specials.stops), settings.max_tokens)
+    def __init__(self, prompt: Prompt, tokenizer: Tokenizer, settings: Settings, ends: tuple[int, ...] = ()) -> None:
+        super().__init__(prompt, (tokenizer.specials.eos, *tokenizer.specials.stops, *ends), settings.max_tokens)
         self.released: list[str] = []
         self._tokenizer = tokenizer
         self._stops = settings.stops

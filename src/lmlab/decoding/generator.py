@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,36 +15,41 @@ from lmlab.decoding.loop import decode
 from lmlab.decoding.prompts import Prompt, PromptEncoder
 from lmlab.decoding.settings import Settings
 from lmlab.decoding.strategies import Greedy, Sampling, Strategy
-from lmlab.interfaces import LanguageModel, Tokenizer
+from lmlab.interfaces import Decoder, Tokenizer
 
 DEFAULT_ROWS = 32
 
 
 class Generator:
-    def __init__(self, model: LanguageModel, tokenizer: Tokenizer, batch_size: int | None) -> None:
-        self.model = model
+    def __init__(self, model: Decoder, tokenizer: Tokenizer, batch_size: int | None, *ends: int) -> None:
+        """`ends` are tokens that end a text, beside the tokenizer's own."""
+        self.model, self.ends = model, ends
         self.tokenizer = tokenizer
         self.rows = batch_size or DEFAULT_ROWS
         self.encoder = PromptEncoder(tokenizer)
 
     def generate(self, texts: Sequence[str], settings: Settings) -> list[str]:
         prompts = [self.encoder.encode(text, heal=True) for text in texts]
-        seeds = _seeds(texts, settings.seed)
-        results = [""] * len(prompts)
+        return [draft.text for draft in self.complete(prompts, _seeds(texts, settings.seed), settings)]
+
+    def complete(self, prompts: Sequence[Prompt], seeds: Sequence[Any], settings: Settings) -> list[TextDraft]:
+        results: dict[int, TextDraft] = {}
         for batch in _batches(prompts, max(self.rows // settings.width, 1)):
             strategy = self._strategy([prompts[i] for i in batch], [seeds[i] for i in batch], settings)
             for _ in self._decode(strategy, settings):
                 pass
-            for index, draft in zip(batch, strategy.drafts, strict=True):
-                results[index] = draft.text
-        return results
+            results.update(zip(batch, strategy.drafts, strict=True))
+        return [results[index] for index in range(len(prompts))]
 
     def stream(self, text: str, settings: Settings) -> Iterator[str]:
         """The text of `generate`, in parts. Beam search knows its best text only at the end, and gives one part."""
+        return self.stream_from(self.encoder.encode(text, heal=True), _seeds([text], settings.seed)[0], settings)
+
+    def stream_from(self, prompt: Prompt, seed: int | None, settings: Settings) -> Iterator[str]:
         if settings.width > 1:
-            yield from filter(None, self.generate([text], settings))
+            yield from filter(None, [self.complete([prompt], [seed], settings)[0].text])
             return
-        strategy = self._strategy([self.encoder.encode(text, heal=True)], _seeds([text], settings.seed), settings)
+        strategy = self._strategy([prompt], [seed], settings)
         for _ in self._decode(strategy, settings):
             if part := strategy.drafts[0].released[-1]:
                 yield part
@@ -61,11 +67,15 @@ class Generator:
         return results
 
     def _decode(self, strategy: Strategy, settings: Settings) -> Iterator[None]:
-        limits = Limits(self.tokenizer.unused, settings.repetition_penalty, settings.no_repeat)
+        limits = Limits(
+            [token for token in self.tokenizer.unused if token not in self.ends],
+            settings.repetition_penalty,
+            settings.no_repeat,
+        )
         return decode(self.model, strategy, limits)
 
     def _strategy(self, prompts: Sequence[Prompt], seeds: Sequence[int | None], settings: Settings) -> Strategy:
-        drafts = [TextDraft(prompt, self.tokenizer, settings) for prompt in prompts]
+        drafts = [TextDraft(prompt, self.tokenizer, settings, self.ends) for prompt in prompts]
         if settings.width > 1:
             return BeamSearch(drafts, settings.width, settings.length_penalty)
         if settings.greedy:

@@ -30,6 +30,10 @@ METRICS: dict[Task, tuple[str, ...]] = {
     "tag": ("loss", "accuracy", "f1"),
     "qa": ("loss", "exact_match", "f1"),
     "translate": ("loss", "bleu", "chrf", "exact_match"),
+    "sft": ("loss", "chrf", "exact_match"),
+    "reward": ("loss", "accuracy"),
+    "dpo": ("loss", "accuracy"),
+    "ppo": ("reward",),
 }
 UNSEEN = "labels that the model never saw, which count as wrong"
 

@@ -117,6 +117,7 @@ class Architecture(Spec, frozen=True):
     """All that is needed to build a backbone again. Bundles store it, so a field's meaning never changes."""
 
     spells: ClassVar[bool] = False  # whether it reads a word by its characters, and so knows none as unknown
+    writes_targets: ClassVar[bool] = False  # whether it is an encoder-decoder
 
     kind: str
     width: Count

@@ -21,6 +21,8 @@ from lmlab.nn.vocabulary import VocabularyHead
 class EncoderDecoderSpec(TransformerSpec, frozen=True):
     """`layers` and `causal` are the encoder's. Both stacks read one embedding table, and each has its own positions."""
 
+    writes_targets = True
+
     causal: bool = False
     decoder_layers: int = 0  # 0: as many
 

@@ -32,6 +32,8 @@ from lmlab.specs import Count, Fraction
 class Seq2SeqSpec(Architecture, frozen=True):
     """The encoder has `layers`, each with half of the width for each direction. The decoder has one more."""
 
+    writes_targets = True
+
     cell: Literal["lstm", "gru"]
     attention: Literal["none", "bahdanau", "dot"]
     layers: Count

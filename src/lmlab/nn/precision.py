@@ -5,7 +5,7 @@ from torch import nn
 
 from lmlab.hardware import Hardware, choose_device, choose_precision, keep_freed_memory, uses_int16
 from lmlab.nn.linear import Exact
-from lmlab.nn.vocabulary import VocabularyHead
+from lmlab.nn.vocabulary import VocabularyHead, centre
 
 _ROUNDED_FROM = 20_000_000  # parameters. A smaller model gains little, and keeps float32's repeatable scores.
 
@@ -30,7 +30,8 @@ def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
     for module in network.modules():
         if isinstance(module, nn.Linear | VocabularyHead) and not isinstance(module, Exact):
             for name, weight in list(module.named_parameters()):
-                setattr(module, name, nn.Parameter(weight.to(dtype), requires_grad=False))
+                centred = isinstance(module, VocabularyHead) and name == "weight" and dtype != torch.float32
+                setattr(module, name, nn.Parameter((centre(weight) if centred else weight).to(dtype), False))
     if uses_int16(place, precision, large):
         _to_int16(network)
     return dtype

@@ -25,6 +25,7 @@ Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # as F.linear
 
 
 class VocabularyHead(nn.Module):
+    centred = False  # whether half precision in training takes the table less its mean: see `centre`
     rounded: Product | None = None  # a faster product that rounds each row of its operands to its own scale
 
     def __init__(self, weight: nn.Parameter, bias: bool = False, samples: int = 0) -> None:  # (V, D)
@@ -53,7 +54,13 @@ class VocabularyHead(nn.Module):
         return F.linear(hidden, self.weight[part], None if self.bias is None else self.bias[part]).float()
 
     def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:  # (N, D), (N,) -> (N,)
+        if self.weight.dtype == torch.float32 and (hidden.requires_grad or self.centred):
+            return _LogProbabilities.apply(hidden, self._table(hidden), self.bias, targets)
         return torch.cat([self._log_probabilities(*chunk) for chunk in _chunks(hidden, targets, self.weight)])
+
+    def _table(self, hidden: Tensor) -> Tensor:
+        half = self.centred and torch.is_autocast_enabled(hidden.device.type)
+        return centre(self.weight) if half else self.weight
 
     def _log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """On a CPU a large vocabulary is taken in parts too, whose logits stay in the cache."""
@@ -70,7 +77,7 @@ class VocabularyHead(nn.Module):
         """The summed cross-entropy, for training."""
         if self.sampled:
             return self.sampled(hidden, targets, self.weight, self.bias)
-        return _CrossEntropy.apply(hidden, self.weight, self.bias, targets, self.softmax, self.rounded)
+        return _CrossEntropy.apply(hidden, self._table(hidden), self.bias, targets, self.softmax, self.rounded)
 
     def smoothing(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """What the summed loss gains if the targets are spread evenly over the vocabulary (Szegedy et al., 2016).
@@ -79,6 +86,35 @@ class VocabularyHead(nn.Module):
         """
         gain = (hidden.float() * (F.embedding(targets, self.weight) - self.weight.mean(0))).sum()
         return gain if self.bias is None else gain + (self.bias.index_select(0, targets) - self.bias.mean()).sum()
+
+
+def centre(weight: Tensor) -> Tensor:
+    """The same softmax from logits near zero. GPT-2's are about -100, where bfloat16 moves in steps of a half."""
+    return weight - weight.detach().mean(0)
+
+
+class _LogProbabilities(torch.autograd.Function):
+    """For a loss that weights each token in its own way, and so knows its gradient only in the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
+        device = hidden.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+        rows, table = hidden.to(dtype), weight.to(dtype)
+        chunks = _chunks(rows, targets, weight)
+        losses, slopes = zip(
+            *(_loss_and_slope(F.linear(x, table, bias), y, len(table)) for x, y in chunks), strict=True
+        )
+        ctx.save_for_backward(rows, table, *slopes)
+        return -torch.cat(losses)
+
+    @staticmethod
+    def backward(ctx: Any, d_scores: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, None]:
+        rows, table, *slopes = ctx.saved_tensors
+        slope, weights = torch.cat(slopes) if len(slopes) > 1 else slopes[0], -d_scores[:, None]
+        d_table = slope.T @ (rows * weights).to(rows.dtype) if ctx.needs_input_grad[1] else None
+        d_bias = (slope.T @ weights.to(rows.dtype))[:, 0] if ctx.needs_input_grad[2] else None
+        return (slope @ table) * weights, d_table, d_bias, None
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -102,7 +138,7 @@ class _CrossEntropy(torch.autograd.Function):
         d_bias = None if bias is None else torch.zeros_like(bias)
         for rows, wanted in _chunks(hidden.to(dtype), targets, weight):
             loss, slope = softmax((rounded or F.linear)(rows, table, offsets), wanted, size)
-            losses.append(loss)
+            losses.append(loss.sum())
             if d_bias is not None:
                 d_bias += slope.sum(0, dtype=None if slope.is_cpu else d_bias.dtype)[:size]  # A CPU would copy it.
             d_hidden.append(slope @ table)  # Rounded, a row would lose the many small probabilities that this sums.
@@ -125,7 +161,7 @@ class _CrossEntropy(torch.autograd.Function):
 
 
 def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor, Tensor]:  # (R, V), (R,)
-    """The summed loss, and its gradient by the logits: the probabilities, less one at the target."""
+    """Each row's loss, and its gradient by the logits: the probabilities, less one at the target."""
     if size < logits.shape[1]:
         logits = logits.masked_fill(torch.arange(logits.shape[1], device=logits.device) >= size, -torch.inf)
     if logits.is_cpu:
@@ -139,7 +175,7 @@ def _loss_and_slope(logits: Tensor, targets: Tensor, size: int) -> tuple[Tensor,
         hit = probabilities.gather(1, targets[:, None])
         slope = probabilities.to(logits.dtype).scatter_(1, targets[:, None], (hit - 1).to(logits.dtype))
     # One exponential serves both. The price: a token's displayed loss, but not its gradient, stops at 87 nats.
-    return -hit.clamp(min=torch.finfo(hit.dtype).tiny).log().sum(), slope
+    return -hit.clamp(min=torch.finfo(hit.dtype).tiny).log().flatten(), slope
 
 
 def _chunks(hidden: Tensor, targets: Tensor, weight: Tensor) -> "zip[tuple[Tensor, Tensor]]":

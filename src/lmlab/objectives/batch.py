@@ -1,9 +1,11 @@
 """What training needs of a batch, whatever its task."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+T = TypeVar("T")
 
 
 class Batch(ABC):
@@ -28,3 +30,18 @@ class Batch(ABC):
         """As evenly as can be. With fewer rows than parts, some are empty."""
         cuts = pairwise(-(-part * len(self) // parts) for part in range(parts + 1))
         return [self.take(slice(first, last)) for first, last in cuts]
+
+
+@dataclass
+class ListBatch(Batch, Generic[T]):
+    """Its tensors are made on the device, a part at a time."""
+
+    by_row = ("rows",)
+
+    rows: list[T]
+    tokens: int = 0
+    count: int = 0  # of the whole batch
+
+    def to(self, *_: Any, **__: Any) -> Self:
+        """This spares Lightning a search of the rows for tensors."""
+        return self

@@ -29,7 +29,8 @@ class HeadSpec(Spec, frozen=True):
     columns: dict[str, str] = {}  # noqa: RUF012  (the training table's name for each role)
     separator: str | None = None  # between the labels in one of its cells
     numbered: bool = True  # whether a label's place among `labels` is a number that data files use for it
+    template: str | None = None  # by which a reward model reads a conversation
 
     @property
     def outputs(self) -> int:
-        return {"similarity": 1, "qa": 2}.get(self.task, len(self.labels))
+        return {"similarity": 1, "reward": 1, "qa": 2}.get(self.task, len(self.labels))

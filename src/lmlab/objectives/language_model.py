@@ -18,8 +18,10 @@ from torch import Tensor
 from lmlab.hardware import autocast
 from lmlab.models.backbone import Memory
 from lmlab.nn.layout import Layout
+from lmlab.objectives.answers import answer_states
 from lmlab.objectives.causal import CausalModel
-from lmlab.objectives.rows import tokens_a_pass
+from lmlab.objectives.rows import in_like_lengths, tokens_a_pass
+from lmlab.text.chat import Turns, shared_length
 
 _STRETCH = 32  # tokens: a carried state reads at least so many at a time
 
@@ -59,12 +61,45 @@ class NeuralLanguageModel:
                 (self._score_in_stretches if self.carries else self._score)([first, *islice(windows, rows - 1)])
         return scores
 
+    def judge(self, sequences: Sequence[list[int]], firsts: Sequence[int]) -> list[tuple[float, bool]]:
+        """The log-probability of each sequence from this place on, and whether greedy search would write just that.
+
+        Of a sequence longer than the context, the end is read.
+        """
+        rows = []
+        for ids, first in zip(sequences, firsts, strict=True):
+            lost = max(0, len(ids) - 1 - self.context)
+            rows.append(Turns(ids[lost:], list(range(max(1, first - lost), len(ids) - lost))))
+
+        def run(batch: list[int]) -> Iterator[tuple[float, bool]]:
+            hidden, targets = answer_states(self.network, own := [scored[at] for at in batch])
+            logits, sizes = self.network.head(hidden), [len(row.answers) for row in own]
+            wanted = logits.gather(1, targets[:, None])[:, 0]
+            parts = (wanted - logits.logsumexp(1)).split(sizes), (wanted >= logits.amax(1)).split(sizes)
+            return ((scores.sum().item(), bool(best.all())) for scores, best in zip(*parts, strict=True))
+
+        scored = [row for row in rows if row.answers]
+        with self._inference():
+            found = iter(in_like_lengths(run, [len(row.ids) for row in scored], self.device, self.batch_size))
+        return [next(found) if row.answers else (0.0, True) for row in rows]
+
     def start(self, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, DecoderState]:
         """Of a prompt longer than the context, the end is read."""
         windows = [list(prompt[-self.context :]) for prompt in prompts]
         with self._inference():
             hidden, memory = self._read(windows)
             return self.network.head(hidden), DecoderState(memory, windows)
+
+    def go_on(self, state: DecoderState, prompt: Sequence[int]) -> tuple[Tensor, DecoderState]:
+        """`start` for one prompt, without reading again the beginning that it shares with the text of this state."""
+        [window] = state.windows
+        shared = shared_length(window, prompt[:-1])
+        if not shared or len(prompt) > self.context or (self.carries and shared < len(window)):
+            return self.start([prompt])  # A cache can drop its end, but a carried state can't.
+        with self._inference():
+            layout = Layout.of([len(prompt) - shared], self.device, [shared])
+            output = self.network.backbone(torch.tensor(prompt[shared:], device=self.device), layout, state.memory)
+            return self.network.head(output.hidden[-1:]), DecoderState(output.state, [list(prompt)])
 
     def step(self, tokens: Tensor, state: Any) -> tuple[Tensor, DecoderState]:
         """A row whose context is full forgets the older half and reads the rest again."""

@@ -40,6 +40,10 @@ class Objective(ABC):
         """A random part of a training row that has the same target, where the task allows one."""
         return row
 
+    def pooled(self, length: int) -> list[int] | None:
+        """The places that stand for a whole sequence."""
+        return {"first": [0], "last": [length - 1], "mean": None}[self.spec.pooling]
+
     def room(self, texts: int) -> int:
         """How many tokens of one or two texts fit in a sequence."""
         frame = self.spec.frame

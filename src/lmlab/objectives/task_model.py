@@ -22,9 +22,15 @@ from lmlab.objectives.objective import Objective
 from lmlab.objectives.rows import Row, TaskBatch, lay_out
 from lmlab.objectives.spans import ExtractSpan
 from lmlab.objectives.tagging import Tag
-from lmlab.objectives.whole_text import Classify, Regress
+from lmlab.objectives.whole_text import Classify, Regress, Reward
 
-OBJECTIVES: dict[str, type[Objective]] = {"classify": Classify, "similarity": Regress, "tag": Tag, "qa": ExtractSpan}
+OBJECTIVES: dict[str, type[Objective]] = {
+    "classify": Classify,
+    "similarity": Regress,
+    "tag": Tag,
+    "qa": ExtractSpan,
+    "reward": Reward,
+}
 _SPREAD = 0.02  # of a new head's weights
 
 

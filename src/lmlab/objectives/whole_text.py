@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lmlab.data.records import Labelled, Rated, texts_of
+from lmlab.data.records import Dialogue, Labelled, Rated, texts_of
 from lmlab.interfaces import Tokenizer
 from lmlab.objectives.objective import Objective
 from lmlab.objectives.outcomes import Classes
 from lmlab.objectives.rows import Row, Tally
+from lmlab.text.chat import OURS, Chat, Message
 
 
 class _WholeText(Objective):
@@ -30,9 +31,8 @@ class _WholeText(Objective):
                 other = other and other[: room - len(text)]
             ids, second = self.framed(text, other)
             ids = ids or [tokenizer.specials.eos]  # an empty text with no frame
-            places = {"first": [0], "last": [len(ids) - 1], "mean": None}[self.spec.pooling]
             target = self._target(record)
-            rows.append(Row(number, ids, second or len(ids), places, target, target is not None))
+            rows.append(Row(number, ids, second or len(ids), self.pooled(len(ids)), target, target is not None))
         return rows
 
     @abstractmethod
@@ -73,3 +73,22 @@ class Regress(_WholeText):
 
     def read(self, record: Rated, rows: Sequence[Row], logits: Sequence[Tensor]) -> float:
         return logits[0].item()
+
+
+class Reward(Regress):
+    """The score of a conversation's last answer. Two texts are a prompt and its answer. `answers` has the training."""
+
+    def encode(self, records: Sequence[Dialogue | Rated], tokenizer: Tokenizer, tally: Tally) -> list[Row]:  # type: ignore[override]
+        dialogues = [
+            own.messages
+            if isinstance(own, Dialogue)
+            else (Message("user", own.text), Message("assistant", own.pair or ""))
+            for own in records
+        ]
+        whole = [turns.ids for [turns] in Chat(self.spec.template or OURS, tokenizer).encode(dialogues, last_only=True)]
+        tally.add(whole, tokenizer.specials.unk)
+        tally.notes[f"texts cut short at {self.spec.length} tokens"] += sum(
+            len(ids) > self.spec.length for ids in whole
+        )
+        cut = [ids[: self.spec.length] for ids in whole]
+        return [Row(number, ids, len(ids), self.pooled(len(ids))) for number, ids in enumerate(cut)]

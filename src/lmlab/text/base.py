@@ -59,6 +59,16 @@ class ChunkedTokenizer(ABC):
         absent = {specials.pad, specials.mask, specials.unk if self.lossless else None}
         return sorted(token for token in absent - {specials.bos, specials.eos, *specials.stops} if token is not None)
 
+    @property
+    def marks(self) -> dict[str, int]:
+        """The special tokens that a chat template may write, by name."""
+        return {self.piece(self.specials.eos): self.specials.eos}
+
+    @property
+    def within(self) -> Self:
+        """Itself, as it reads a text that does not stand at the start."""
+        return self
+
     def cut(self, window: str) -> int | None:
         """A place in `window` that no token spans."""
         return at_space(window)

@@ -58,6 +58,18 @@ class PretrainedTokenizer(ChunkedTokenizer):
         nameless = (token for token in range(self.size) if self._backend.id_to_token(token) is None)
         return sorted([*super().unused, *nameless])
 
+    @cached_property
+    def marks(self) -> dict[str, int]:
+        added = self._backend.get_added_tokens_decoder()
+        ends = {self._backend.id_to_token(token): token for token in (self.specials.bos, self.specials.eos)}
+        return {token.content: number for number, token in added.items() if token.special} | ends
+
+    @cached_property
+    def within(self) -> Self:
+        """Llama 2's kind puts a space before the first word of a text, but not after a special token."""
+        model = self.model.replace(b'"prepend_scheme":"first"', b'"prepend_scheme":"never"')
+        return self if model == self.model else type(self)(model, self.specials, self.size)
+
     def cut(self, window: str) -> int | None:
         """At the end of a word, if a trial shows that this tokenizer reads the two sides the same apart."""
         for match in islice(_WORD_END.finditer(window, _CONTEXT, len(window) - _CONTEXT), 4):

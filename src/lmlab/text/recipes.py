@@ -12,6 +12,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Frame, Specials
+from lmlab.text.chat import TEMPLATE_FILE
 from lmlab.text.frame import write_frame
 from lmlab.text.hub import MODEL_CONFIG, ModelFiles
 from lmlab.text.pretrained import MODEL_FILE, PretrainedTokenizer
@@ -158,6 +159,18 @@ def read_tokenizer(files: ModelFiles, rows: int | None = None) -> PretrainedToke
         raise
     except Exception as error:  # The library raises the base class.
         raise files.damaged("tokenizer", error) from None
+
+
+def read_template(files: ModelFiles) -> str | None:
+    """The model's chat template, if it has one."""
+    if path := files.find(TEMPLATE_FILE):
+        return path.read_text("utf-8", "replace")
+    found = files.json(CONFIG_FILE).get("chat_template")
+    if isinstance(found, list):
+        found = next(
+            (own.get("template") for own in found if isinstance(own, dict) and own.get("name") == "default"), None
+        )
+    return found if isinstance(found, str) else None
 
 
 def _vocabulary(files: ModelFiles, recipe: _Recipe, options: Options) -> Any:

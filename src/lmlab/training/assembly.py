@@ -41,10 +41,12 @@ _HEAD_ALONE = 1e-3
 _MOST_TABLE_GAIN = 30
 
 
-def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Examples) -> HeadSpec:
+def design_head(
+    task: Task, settings: HeadSettings, start: Stored, examples: Examples, template: str | None = None
+) -> HeadSpec:
     """On a Transformer it is the head that Hugging Face gives the family, so that the result can be exported."""
     architecture, tokenizer, train = start.architecture, start.tokenizer, examples.train
-    whole = task in ("classify", "similarity")
+    whole = task in ("classify", "similarity", "reward")
     frame, (bos, eos) = tokenizer.frame, (tokenizer.specials.bos, tokenizer.specials.eos)
     if not frame.between or not frame.end:
         frame = Frame(frame.start or (bos,), (eos,), (eos,))
@@ -75,7 +77,7 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
         reader=spec.reader if settings.reader is None else settings.reader,
         labels=examples.labels,
         multiple=examples.multiple,
-        pair=any(getattr(record, "pair", None) is not None for record in train) if whole else None,
+        pair=task == "reward" or any(getattr(record, "pair", None) is not None for record in train) if whole else None,
         abstains=any(isinstance(record, Question) and not record.answers for record in train),
         words=WordRule.learn([record.words for record in train if isinstance(record, Tagged)])
         if task == "tag"
@@ -83,13 +85,16 @@ def design_head(task: Task, settings: HeadSettings, start: Stored, examples: Exa
         columns=examples.columns,
         separator=examples.separator,
         numbered=examples.numbered,
+        template=template,
     )
 
 
-def assemble_network(start: Stored, spec: HeadSpec, examples: Examples) -> tuple[TaskModel, bool]:
+def assemble_network(
+    start: Stored, spec: HeadSpec, examples: Examples, kind: type[TaskModel] = TaskModel
+) -> tuple[TaskModel, bool]:
     """The network, and whether its output layer has been trained before."""
     with NoRandomWeights() if start.weights else nullcontext():
-        network = TaskModel(start.architecture, start.vocabulary, spec)
+        network = kind(start.architecture, start.vocabulary, spec)
     network.backbone.bind(start.tokenizer)
     if not start.weights:
         return network, False

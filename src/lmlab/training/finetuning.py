@@ -13,6 +13,7 @@ from lmlab.data.records import Examples, Task
 from lmlab.data.windows import shuffled_batch
 from lmlab.errors import LmlabError
 from lmlab.evaluation.tasks import evaluate
+from lmlab.hardware import Hardware
 from lmlab.nn.adapters import Rescaled, UsedRows
 from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.objectives.rows import Row, Tally, TaskBatch, flat_ids
@@ -45,7 +46,7 @@ class FineTuning(Course):
         spec = assembly.design_head(task, head, start, examples)
         network, kept = assembly.assemble_network(start, spec, examples)
         self.network = network
-        self.model = replace(start, weights={}, task=task, head=spec)
+        self.model = replace(start, weights={}, task=task, head=spec, chat=None)
         self.parameters = network.count_parameters()
         self.rates = assembly.usual_rates(network, adapter, trained)
         assembly.adapt(network, adapter, trained)
@@ -83,8 +84,8 @@ class FineTuning(Course):
         draw = Random(f"{self.seed} {step}")
         return [self.network.objective.cropped(row, draw) for row in rows] if self.crop else rows
 
-    def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
+    def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:
         if not (records := self.examples.val):
             return None
         sample = spread_sample(records, tokens * len(self.examples.train) // self._text_tokens)
-        return evaluate(NeuralPredictor(self.network, self.model.tokenizer, dtype), sample).metrics
+        return evaluate(NeuralPredictor(self.network, self.model.tokenizer, hardware.dtype), sample).metrics

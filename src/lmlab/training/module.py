@@ -118,6 +118,7 @@ class TrainingModule(LightningModule):
         set_rate(optimizer, self.rate)
         # Lightning wraps the whole step in autocast, which is meant for the forward pass alone.
         with autocast(self.device, torch.float32):
+            batch = self.plan.course.complete(batch, progress.steps, self.plan.hardware, self.plan.ranks)
             try:
                 loss = self._gradients(batch)
             except BackendCompilerFailed as error:
@@ -159,6 +160,7 @@ class TrainingModule(LightningModule):
             state_dict=on_cpu(self._changing()),
             optimizer={place: on_cpu(optimizer[place]) for place in sorted(optimizer)},
             scaler=self._scaler.state_dict() if self._scaler else {},
+            notes=self.plan.course.notes,
         )
 
     @property
@@ -181,6 +183,8 @@ class TrainingModule(LightningModule):
                 name: part.to(weight.device, copy=True) if name in UNSHARDED else laid_out_like(part.clone(), weight)
                 for name, part in saved.items()
             }
+        if notes := state.get("notes"):
+            self.plan.course.notes = notes
         if self._scaler and state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
 

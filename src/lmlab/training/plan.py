@@ -3,9 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
-
-import torch
+from typing import Any, TypeVar
 
 from lmlab.bundles.stored import Stored
 from lmlab.hardware import Hardware
@@ -45,6 +43,8 @@ class Course(ABC):
     model: Stored  # all of the model that is saved, but for the network's weights
     rates: dict[str, float]  # what `auto` stands for under optim, in a short run
     continued = False  # whether its head knows the task already, so that the start is a model to beat
+    dropless = False  # whether dropout would spoil its loss
+    notes: Any = None  # plain data that later steps need, and so a checkpoint
 
     def usual_rates(self, steps: int | None) -> dict[str, float]:
         """Noisy steps carry weights as far as the rate times the root of their number, and pre-training should last."""
@@ -63,8 +63,18 @@ class Course(ABC):
     def batch(self, step: int) -> Batch:
         """A pure function of the data, the seed and the step."""
 
+    def complete(self, batch: Batch, step: int, hardware: Hardware, ranks: Ranks) -> Batch:
+        """With what only a network can add to it. All ranks ask."""
+        return batch
+
+    def measure(
+        self, model: Stored, records: Sequence[Any], hardware: Hardware, final: bool
+    ) -> dict[str, float] | None:
+        """The figures of this model on held-out records, if they need more than its bundle holds."""
+        return None
+
     @abstractmethod
-    def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
+    def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:
         """The metrics of a fixed sample of about so many tokens. None if there is no validation split."""
 
 

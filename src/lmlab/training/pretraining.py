@@ -17,6 +17,7 @@ from lmlab.data.noise import NoiseSpec
 from lmlab.data.windows import Lanes, Windows, spread_windows
 from lmlab.errors import LmlabError
 from lmlab.evaluation.perplexity import Likelihood
+from lmlab.hardware import Hardware
 from lmlab.objectives.causal import CausalBatch, CausalModel
 from lmlab.objectives.cloze import MaskedLanguageModel
 from lmlab.objectives.denoiser import Denoiser
@@ -63,6 +64,7 @@ class Pretraining(Course):
         self.model.weights.update(start.part(PAIR_WEIGHTS))  # They are handed on, unless they are trained on.
         network = assemble(replace(start, tokenizer=corpus.tokenizer), start.parent, training=True)
         self.network = network = cast(VocabularyNetwork, network)
+        network.head.centred = trained
         self.windows = self._set_up()
         if network.head.bias is not None and (network.head.samples or not trained):
             counts = torch.from_numpy(corpus.train.counts(len(network.head.bias)))
@@ -74,8 +76,8 @@ class Pretraining(Course):
         if trained and adapter.kind == "none":
             self.rates["lr"] *= min(1.0, self.batch_tokens * _WEIGHTS_A_TOKEN / self.parameters) ** 0.5
 
-    def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
-        return self._measure(self.corpus.val, dtype, tokens) if self.corpus.val else None
+    def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:
+        return self._measure(self.corpus.val, hardware.dtype, tokens) if self.corpus.val else None
 
     @abstractmethod
     def _set_up(self) -> Windows:

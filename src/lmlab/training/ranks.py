@@ -144,6 +144,16 @@ class Ranks:
             raise message[1]
         return message[0]
 
+    def shared_out(self, work: Callable[[list[Any]], list[T]], items: list[Any]) -> list[T]:
+        """Each rank works on its share of the items, and all get every result."""
+        if self.count == 1:
+            return work(items)
+        from torch import distributed
+
+        shares: list[Any] = [None] * self.count
+        distributed.all_gather_object(shares, work(own) if (own := items[self.share]) else [])
+        return [shares[place % self.count][place // self.count] for place in range(len(items))]
+
     def exchange(self, numbers: Sequence[float]) -> list[list[float]]:
         """Each rank's, in their order."""
         if self.count == 1:

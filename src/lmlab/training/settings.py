@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from lmlab.errors import LmlabError
 from lmlab.resources import HardwareSpec
 from lmlab.specs import Count, Fraction, NonNegative, Positive, Share, Spec
 
@@ -45,6 +46,29 @@ class PairSettings(Spec, frozen=True):
     batch_tokens: Count | Literal["auto"]
     smoothing: Fraction
     prefix: str | int | None
+
+
+class ChatSettings(Spec, frozen=True):
+    template: str | None
+    beta: Positive = 1.0
+    centring: NonNegative = 0.0
+
+
+class PPOSettings(Spec, frozen=True):
+    reward: str | int | None
+    label: str | int | bool | None
+    max_tokens: Count
+    batches: Count
+    passes: Count
+    kl: Positive
+    penalty: Positive
+    clip: Positive
+    trace: Share
+    value_weight: NonNegative
+
+    def __post_init__(self) -> None:
+        if self.reward is None:
+            raise LmlabError("task=ppo needs ppo.reward: a reward model, a classifier, or a function as FILE.py:NAME")
 
 
 class AdapterSpec(Spec, frozen=True):

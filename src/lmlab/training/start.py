@@ -11,6 +11,7 @@ import torch
 from lmlab.bundles.loading import Parts, locate
 from lmlab.bundles.stored import TABLE, Stored
 from lmlab.data.noise import NoiseSpec
+from lmlab.data.records import ON_DIALOGUES
 from lmlab.errors import LmlabError
 from lmlab.interfaces import Tokenizer
 from lmlab.models.backbone import Architecture
@@ -92,14 +93,16 @@ def window_length(spec: PretrainedSpec | Architecture, start: Architecture, task
     """Of the sequences that it is trained on. Pairs are not cut shorter than the network needs."""
     if spec.context and start.limit and spec.context > start.limit:
         raise LmlabError(f"model.context={spec.context} is more than the {start.limit} tokens that the model can read")
-    return spec.context or min((start.limit or _WINDOW) if task == "translate" else start.context, _WINDOW)
+    return spec.context or min(
+        (start.limit or _WINDOW) if task == "translate" else start.context, _WINDOW * (1 + (task in ON_DIALOGUES))
+    )
 
 
 def _find_source(spec: PretrainedSpec) -> Stored:
     found = locate(source := str(spec.source), "model.source")
     start = _word_vectors(found, source) if isinstance(found, Parts) else found()
     if spec.scratch:
-        return replace(start, weights={}, task=None, head=None, parent=None)
+        return replace(start, weights={}, task=None, head=None, parent=None, chat=None)
     return replace(start, parent=source)
 
 

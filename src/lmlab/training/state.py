@@ -22,6 +22,7 @@ class State(TypedDict):
     state_dict: dict[str, Tensor]  # no frozen weights: the run's fingerprint vouches that its source still has them
     optimizer: dict[int, dict[str, Tensor]]  # by the weight's place among the groups
     scaler: dict[str, Any]  # under float16
+    notes: Any  # the course's
 
 
 def write_state(path: Path, state: State) -> None:

@@ -19,6 +19,7 @@ from lmlab.data.windows import LikeLengths, shuffled_batch
 from lmlab.decoding.settings import Search
 from lmlab.errors import LmlabError
 from lmlab.evaluation.translation import evaluate_translation
+from lmlab.hardware import Hardware
 from lmlab.objectives.pairs import PairBatch, PairModel
 from lmlab.objectives.translator import Translator
 from lmlab.text.base import ChunkedTokenizer
@@ -105,7 +106,7 @@ class Translation(Course):
             start.pairs,
             search=Search(),
             prefix=prefix,
-            apart=_apart(pairs, self.sources.lengths, self.targets.lengths),
+            apart="nothing" if start.chat else _apart(pairs, self.sources.lengths, self.targets.lengths),
             usual=int(np.median(read)),
             # What a pre-trained model could read whole, it still can.
             longest=max(int(read.max()), min(start.pairs.longest, context) if start.weights else 0),
@@ -157,10 +158,10 @@ class Translation(Course):
         targets = [[*self.targets[row], tokenizer.specials.eos] for row in rows]
         return PairBatch(sources, targets, self.spec.opening, int(self.sizes[chosen].sum()))
 
-    def validate(self, dtype: torch.dtype, tokens: int) -> dict[str, float] | None:
+    def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:
         """By greedy search, which ranks models as beams would."""
         if not (pairs := cast(Sequence[Pair], self.examples.val)):
             return None
         sample = spread_sample(pairs, tokens * len(self.rows) // self.epoch_tokens)
-        translator = Translator(self.network, self.model.tokenizer, self.spec, dtype)
+        translator = Translator(self.network, self.model.tokenizer, self.spec, hardware.dtype)
         return evaluate_translation(translator, sample, Search(beams=1), self.spec.prefix).metrics

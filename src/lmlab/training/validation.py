@@ -63,14 +63,17 @@ class KeepBest(Callback):
             raise overflow(progress.steps)
         network.eval()
         with torch.compiler.set_stance("force_eager"):  # Compiling again for these few batches would not pay.
-            metrics = plan.course.validate(plan.hardware.dtype, plan.val_tokens)
+            metrics = plan.course.validate(plan.hardware, plan.val_tokens)
         network.train()
         line, value = "Before the first step", None
         if progress.steps:
             line = f"Step {progress.steps:,}, {progress.seconds:.0f} s: train loss {row['train/loss']:.3f}"
         if metrics is not None:
             row |= {f"val/{name}": metric for name, metric in metrics.items()}
-            shown = {name: metrics.get(name, math.nan) for name in ("loss", plan.monitor)}
+            shown = {
+                name: metrics.get(name, math.nan)
+                for name in (next(iter(metrics)), plan.monitor, *{"kl"} & metrics.keys())
+            }
             line += "".join(f", val {name} {metric:.3f}" for name, metric in shown.items())
             value = shown[plan.monitor]
         sign = -1 if plan.monitor in LANGUAGE_METRICS else 1  # Of the tasks' metrics only the loss is among them.

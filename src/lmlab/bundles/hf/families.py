@@ -50,6 +50,7 @@ _SUFFIXES = {
     "translate": "ForConditionalGeneration",
     "denoise": "ForConditionalGeneration",
     "classify": "ForSequenceClassification",
+    "reward": "ForSequenceClassification",
     "similarity": "ForSequenceClassification",
     "tag": "ForTokenClassification",
     "qa": "ForQuestionAnswering",

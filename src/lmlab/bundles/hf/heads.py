@@ -21,7 +21,7 @@ _OURS = ("length", "pair", "abstains", "words", "columns", "separator", "numbere
 
 def kind_of(task: str) -> str:
     """Regression is one more use of the class that classifies."""
-    return "classify" if task == "similarity" else task
+    return "classify" if task in ("similarity", "reward") else task
 
 
 def read_task(family: Family, config: Config) -> str | None:
@@ -57,7 +57,7 @@ def read_head(family: Family, config: Config, task: str, spec: TransformerSpec, 
     if task == "classify" and not multiple and (problem == "regression" or len(labels) == 1):
         if len(labels) > 1:
             raise Unsupported(f"{setting('problem_type', problem)} with {len(labels)} outputs (lmlab predicts one)")
-        task = "similarity"
+        task = "reward" if option(config, "lmlab", dict[str, Any], {}).get("template") else "similarity"
     key, default = family.head_dropouts.get(kind_of(task), ("", None))
     dropouts = (option(config, key, Fraction | None, None), default, spec.dropout)
     values = {
@@ -74,12 +74,13 @@ def read_head(family: Family, config: Config, task: str, spec: TransformerSpec, 
 
 
 def write_head(family: Family, head: HeadSpec) -> Config:
-    ours = (*_OURS, "pooling") if head.task in ("tag", "qa") else _OURS
+    ours: tuple[str, ...] = (*_OURS, "pooling") if head.task in ("tag", "qa") else _OURS
+    ours += ("template",) * bool(head.template)
     config: Config = {"lmlab": {name: msgspec.to_builtins(getattr(head, name)) for name in ours}}
-    if labels := ("score",) if head.task == "similarity" else head.labels:
+    if labels := ("score",) if head.task in ("similarity", "reward") else head.labels:
         config["id2label"] = {str(index): label for index, label in enumerate(labels)}
         config["label2id"] = {label: index for index, label in enumerate(labels)}
-    if head.task == "similarity":
+    if head.task in ("similarity", "reward"):
         config["problem_type"] = "regression"
     elif head.task == "classify":
         config["problem_type"] = f"{'multi' if head.multiple else 'single'}_label_classification"

@@ -13,7 +13,7 @@ from lmlab.bundles.hf.pairs import read_pairs
 from lmlab.bundles.stored import Stored
 from lmlab.models.transformer import TransformerSpec
 from lmlab.text.hub import MODEL_CONFIG, ModelFiles
-from lmlab.text.recipes import read_tokenizer
+from lmlab.text.recipes import read_template, read_tokenizer
 
 
 def read(files: ModelFiles) -> Stored:
@@ -56,7 +56,8 @@ def read(files: ModelFiles) -> Stored:
         weights["backbone.segments.weight"] = weights["backbone.segments.weight"][:1]
     if family.name == "t5":
         two_stacks.from_t5_scales(spec, weights)
-    return Stored(spec, tokenizer, weights, head.task if head else task, head, family=family.name, pairs=pair_spec)
+    task, chat = head.task if head else task, read_template(files)
+    return Stored(spec, tokenizer, weights, task, head, family=family.name, pairs=pair_spec, chat=chat)
 
 
 def _has_masked_head(family: Family, spec: TransformerSpec, weights: dict[str, torch.Tensor]) -> bool:

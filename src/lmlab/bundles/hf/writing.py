@@ -25,6 +25,7 @@ from lmlab.files import publish
 from lmlab.interfaces import Frame
 from lmlab.models.encoder_decoder import EncoderDecoderSpec
 from lmlab.models.transformer import TransformerSpec
+from lmlab.text.chat import TEMPLATE_FILE, Chat
 from lmlab.text.frame import read_frame, write_frame
 from lmlab.text.hub import MODEL_CONFIG
 from lmlab.text.pretrained import MODEL_FILE
@@ -54,7 +55,7 @@ def write(stored: Stored, folder: Path) -> None:
             raise Unsupported(f"a head for task={stored.task} on the encoder of an encoder-decoder")
         family = _choose_family(stored, spec)
         backend, weights, vocabulary = (
-            convert(stored.tokenizer, stored.task in _MASKED),
+            convert(stored.tokenizer, stored.task in _MASKED or bool(stored.chat)),
             dict(stored.weights),
             stored.vocabulary,
         )
@@ -80,14 +81,20 @@ def write(stored: Stored, folder: Path) -> None:
             "Use it through lmlab, or train model=gpt, gpt2, bert, t5, bart, ul2 or pretrained at their defaults"
         ) from None
     _add_frame(stored, spec, backend)
-    stops = stored.tokenizer.specials.stops
+    chat, stops = None if stored.pairs else stored.chat, list(stored.tokenizer.specials.stops)
+    if chat and (end := Chat(chat, stored.tokenizer).end) not in (tokens["eos"], *stops):
+        stops.append(end)
     ids = {f"{role}_token_id": tokens[role] for role in ("bos", "eos", "pad")}
     config: Config = {"architectures": [family.architecture(stored.task)], "dtype": "float32", **ids}
     config |= write_spec(family, fitted, vocabulary) | (write_head(family, stored.head) if stored.head else {})
     files = {MODEL_CONFIG: config, CONFIG_FILE: _tokenizer_config(stored, spec, backend, tokens)}
     if stored.task == "clm" or stored.pairs:
         ends = {"eos_token_id": [tokens["eos"], *stops]} if stops else {}
-        banned = [*stored.tokenizer.unused, *range(stored.tokenizer.size, vocabulary)]
+        banned = [
+            token
+            for token in (*stored.tokenizer.unused, *range(stored.tokenizer.size, vocabulary))
+            if token not in stops
+        ]
         files[GENERATION_FILE] = ids | ends | {"suppress_tokens": banned or None}
     if pairs := stored.pairs:
         name_rows(backend, pairs)
@@ -96,6 +103,8 @@ def write(stored: Stored, folder: Path) -> None:
     with publish(folder) as draft:
         for name, values in files.items():
             (draft / name).write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        if chat:
+            (draft / TEMPLATE_FILE).write_bytes(chat.encode())
         (draft / MODEL_FILE).write_bytes(backend.to_str().encode())
         try:
             save_file(theirs, draft / WEIGHTS_FILE, {"format": "pt"})
@@ -169,8 +178,8 @@ def _tokenizer_config(stored: Stored, spec: TransformerSpec, backend: Any, token
         "model_max_length": spec.context,
         "model_input_names": ["input_ids", *(["token_type_ids"] if spec.segments > 1 else []), "attention_mask"],
         "padding_side": "left" if stored.task == "clm" else "right",  # Generation goes on from the last column.
-        # Text that spells a special token stays text, but transformers has no other way to be given a mask.
-        "split_special_tokens": stored.task not in _MASKED,
+        # Text that spells a special token stays text, but transformers has no other way to be given a mask or a turn.
+        "split_special_tokens": stored.task not in _MASKED and not stored.chat,
         "clean_up_tokenization_spaces": False,
         **{f"{role}_token": backend.id_to_token(token) for role, token in tokens.items()},
     }

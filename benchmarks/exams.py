@@ -1,0 +1,58 @@
+"""GPT-2 on LAMBADA beside the harness's own transformers back end, and BLiMP for runs of any generation."""
+
+import json
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import lmlab
+from benchmarks.harness import Result, alternate, arguments, best_precision, run_loop, verdict
+
+GPT2, ACCURACY, PERPLEXITY = "openai-community/gpt2", 0.3256, 40.06
+PEER_BATCH = 16
+
+
+def sit(file: str, limit: int | None, dtype: str | None) -> Result:
+    """With lmlab's adapter, or in this `dtype` with the harness's. Loading is not timed."""
+    from lmlab.evaluation.harness import Adapter, sit_exams
+
+    if dtype:
+        from lm_eval.models.huggingface import HFLM
+
+        adapter = HFLM(GPT2, device="cpu", dtype=dtype, batch_size=PEER_BATCH)
+    else:
+        model = lmlab.load(GPT2, device="cpu")
+        adapter = Adapter(model.language_model, model.tokenizer, None)
+    start = time.perf_counter()
+    return sit_exams(adapter, [file], 0, limit, {})[file] | {"seconds": time.perf_counter() - start}
+
+
+def main() -> None:
+    parser = arguments(__doc__, "data", rounds=1)
+    parser.add_argument("--timed", type=int, default=400, help="passages, on which the speeds are compared")
+    parser.add_argument("--blimp", type=Path, nargs="*", default=[], help="runs")
+    args = parser.parse_args()
+
+    def contender(limit: int | None, dtype: str | None, seed: int) -> Result:
+        return run_loop("exams", {"file": args.data / "lambada/lambada_test.jsonl.gz", "limit": limit, "dtype": dtype})
+
+    peers = {dtype: partial(contender, args.timed, dtype) for dtype in dict.fromkeys(["float32", best_precision()])}
+    results = alternate(
+        {"all": partial(contender, None, None), "lmlab": partial(contender, args.timed, None)} | peers, args
+    )
+    verdict("accuracy, points from the published", 100 * abs(results["all"]["accuracy"] - ACCURACY), at_most=0.2)
+    verdict("perplexity, share from the published", abs(results["all"]["perplexity"] / PERPLEXITY - 1), at_most=0.01)
+    print({name: round(result["perplexity"], 2) for name, result in results.items()})
+    verdict(
+        "times the harness at its best",
+        min(results[p]["seconds"] for p in peers) / results["lmlab"]["seconds"],
+        at_least=2,
+    )
+    for run in args.blimp:
+        found = lmlab.load(run).evaluate_tasks(sorted((args.data / "blimp").iterdir()))
+        print(run.name, {Path(file).name.partition(".")[0]: own["accuracy"] for file, own in found.items()})
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(sit(**json.loads(sys.argv[1])))) if sys.argv[1].startswith("{") else main()

@@ -1,0 +1,9 @@
+# @package _global_
+# Direct preference optimisation: prefer the chosen answer to the rejected one
+defaults: [_dialogues, _self_]
+
+task: dpo
+monitor: loss
+chat: {beta: 0.1} # The higher, the closer it stays to its source.
+budget:
+  default: {max_epochs: 1}

@@ -1,0 +1,70 @@
+"""A model's side of a conversation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from lmlab.decoding.generator import Generator
+from lmlab.decoding.prompts import Prompt
+from lmlab.decoding.settings import Settings
+from lmlab.interfaces import LanguageModel, State
+from lmlab.text.chat import Chat, Message, Turns
+
+
+class Answerer:
+    def __init__(self, model: LanguageModel, chat: Chat, batch_size: int | None = None) -> None:
+        self.chat, self.context = chat, getattr(model, "context", 1 << 62)
+        self.generator = Generator(model, chat.tokenizer, batch_size, chat.end)
+        self._going_on = Generator(_Remembering(model), chat.tokenizer, None, chat.end)
+
+    def answer(
+        self, prompts: Sequence[Sequence[Message]], settings: Settings, seeds: Sequence[Any] | None = None
+    ) -> list[tuple[str, Turns]]:
+        """Each answer's text, and its tokens after those of its prompt."""
+        read = [self.prompt(messages, settings) for messages in prompts]
+        drafts = self.generator.complete(read, seeds or [settings.seed] * len(read), settings)
+        return [
+            (draft.text, Turns([*ids, *draft.tokens], list(range(len(ids), len(ids) + len(draft.tokens)))))
+            for draft in drafts
+            for ids in [draft.prompt.ids]
+        ]
+
+    def stream(self, messages: Sequence[Message], settings: Settings) -> Iterator[str]:
+        """What the last call read or wrote is not read again."""
+        return self._going_on.stream_from(self.prompt(messages, settings), settings.seed, settings)
+
+    def prompt(self, messages: Sequence[Message], settings: Settings) -> Prompt:
+        """The oldest turns give way to the answer, which gets up to half of the context. The system's message stays."""
+        room, kept = self.context - min(settings.max_tokens, self.context // 2), list(messages)
+        while len(ids := self.chat.prompt(kept)) > room:
+            asked = [place for place, message in enumerate(kept) if message.role == "user"]
+            if len(asked) < 2:
+                break
+            del kept[asked[0] : asked[1]]
+        return Prompt("", ids[-room:])
+
+    def stopped(self, turns: Turns) -> bool:
+        specials = self.chat.tokenizer.specials
+        return turns.ids[-1] in (self.chat.end, specials.eos, *specials.stops)
+
+
+class _Remembering:
+    """A decoder that keeps its state from one text to the next, where the model can go on from one."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.state: State | None = None
+
+    def start(self, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, State]:
+        kept, self.state = self.state, None
+        goes_on = kept and hasattr(self.model, "go_on")
+        return self._keep(*(self.model.go_on(kept, prompts[0]) if goes_on else self.model.start(prompts)))
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        self.state = None  # A step that is interrupted leaves it half done.
+        return self._keep(*self.model.step(tokens, state))
+
+    def _keep(self, logits: Tensor, state: State) -> tuple[Tensor, State]:
+        self.state = state if len(logits) == 1 else None
+        return logits, state

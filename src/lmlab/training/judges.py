@@ -1,0 +1,62 @@
+"""What scores PPO's answers: a reward model, a classifier, or the user's function."""
+
+import math
+import runpy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from lmlab.bundles.loading import open_model
+from lmlab.data.records import Dialogue, Labelled, Rated
+from lmlab.errors import LmlabError
+from lmlab.text.chat import Message
+from lmlab.training.settings import PPOSettings
+
+Judge = Callable[[Sequence[Sequence[Message]], Sequence[str]], list[float]]  # from prompts and answers
+
+
+def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
+    """If the model only `continues` its prompts, a classifier reads prompt and answer as one text."""
+    file, _, name = str(settings.reward).rpartition(":")
+    if file.endswith(".py"):
+        return _function(Path(file).expanduser(), name)
+    if not (predictor := open_model(str(settings.reward), device, "auto", None).predictor) or (
+        task := predictor.spec.task
+    ) in ("tag", "qa"):
+        raise LmlabError(
+            f"ppo.reward: {settings.reward} gives no score. Give a reward model, a classifier or FILE.py:NAME"
+        )
+    labels = [own for own in predictor.spec.labels if own.casefold() == str(settings.label).casefold()]
+    if task == "classify" and not labels:
+        raise LmlabError(f"Name the class to reward as ppo.label. Choose from {', '.join(predictor.spec.labels)}")
+
+    def record(prompt: Sequence[Message], answer: str) -> Any:
+        if task == "reward":
+            return Dialogue((*prompt, Message("assistant", answer.strip())))
+        texts = [(prompt[-1].content * continues + answer).strip()]
+        return (Labelled if labels else Rated)(
+            *([prompt[-1].content, answer.strip()] if predictor.spec.pair else texts)
+        )
+
+    def judge(prompts: Sequence[Sequence[Message]], answers: Sequence[str]) -> list[float]:
+        outcomes: list[Any] = predictor.predict(list(map(record, prompts, answers))).each
+        return [outcome.probabilities[labels[0]] for outcome in outcomes] if labels else outcomes
+
+    return judge
+
+
+def _function(file: Path, name: str) -> Judge:
+    if not file.is_file() or not callable(function := runpy.run_path(str(file)).get(name)):
+        raise LmlabError(f"ppo.reward: there is no function {name} in {file}. Write `def {name}(prompts, answers)`")
+
+    def judge(prompts: Sequence[Sequence[Message]], answers: Sequence[str]) -> list[float]:
+        given = function([prompt[-1].content for prompt in prompts], list(answers))
+        try:
+            scores = [float(score) for score in given]
+        except (TypeError, ValueError):
+            scores = []
+        if len(scores) != len(answers) or not all(map(math.isfinite, scores)):
+            raise LmlabError(f"{name} in {file} must return a finite number for each answer, but gave {given!r:.60}")
+        return scores
+
+    return judge

@@ -1,0 +1,105 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+from lm_eval.models.huggingface import HFLM
+
+import lmlab
+from lmlab import LmlabError
+from lmlab.cli import main
+from lmlab.data.exams import read_exam
+from lmlab.evaluation.harness import Adapter, _agrees
+
+# In the training text "cat" is followed by "dog" or "on", and never by "bird".
+CASES = [("The cat", " dog"), ("The cat", " bird saw"), ("", "A mat log"), ("The cat ", "on"), ("猫 " * 40, "坐在")]
+
+
+def requests(cases):
+    return [SimpleNamespace(args=case) for case in cases]
+
+
+def write(file, rows):
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
+
+
+@pytest.fixture(scope="module")
+def models(trained_run, text_file, tmp_path_factory):
+    job = ["data=files", f"data.train={text_file}", "tokenizer.size=300"]
+    own = {"ngram": [], "lstm": ["model.width=32", "budget.steps=60"]}
+    folder = tmp_path_factory.mktemp("models")
+    runs = {
+        name: lmlab.train([f"model={name}", *job, *more, f"run_dir={folder / name}"]).path for name, more in own.items()
+    }
+    return runs | {"gpt": trained_run}
+
+
+def test_the_adapter_agrees_with_the_harness_own_back_end(trained_run, tmp_path):
+    model = lmlab.load(trained_run)
+    model.export(tmp_path / "hf", "hf")
+    ours, theirs = Adapter(model.language_model, model.tokenizer, None), HFLM(str(tmp_path / "hf"), device="cpu")
+    for found, expected in zip(ours.loglikelihood(requests(CASES)), theirs.loglikelihood(requests(CASES)), strict=True):
+        assert found == (pytest.approx(expected[0], abs=1e-4), expected[1])
+    asked = requests([("The cat", {"until": ["."], "max_gen_toks": 8}), ("A", {"until": ["g"], "max_gen_toks": 8})])
+    assert ours.generate_until(asked) == theirs.generate_until(asked)
+
+
+@pytest.mark.parametrize("name", ["ngram", "lstm", "gpt"])
+def test_greedy_means_what_greedy_search_writes_and_a_prompt_may_end_mid_word(name, models):
+    model = lmlab.load(models[name])
+    adapter = Adapter(model.language_model, model.tokenizer, None)
+    [written] = adapter.generate_until(requests([("The cat", {"max_gen_toks": 3})]))
+    best, other, split, whole = adapter.loglikelihood(
+        requests([("The cat", written), ("The cat", " bird"), ("The ca", "t dog"), ("The", " cat dog")])
+    )
+    assert best[1] and not other[1] and whole[0] <= split[0] + 1e-5 < 0
+
+
+@pytest.mark.parametrize("name", ["ngram", "lstm", "gpt"])
+def test_every_generation_sits_the_same_exams(name, models, tmp_path, capsys):
+    pairs = [{"sentence_good": "The cat dog sat", "sentence_bad": "The cat bird sat"}] * 3
+    files = [
+        write(tmp_path / "pairs.jsonl", pairs),
+        write(tmp_path / "last.jsonl", [{"text": "The cat dog"}, {"text": "The cat on"}, {"text": "A mat log"}]),
+        write(tmp_path / "mc.jsonl", [{"question": f"q{n}", "A": " cat", "B": "zzz", "answer": "A"} for n in range(3)]),
+        write(tmp_path / "qa.jsonl", [{"question": f"q{n}", "answer": "2 + 2 = 4\n#### 4"} for n in range(3)]),
+    ]
+    with pytest.raises(SystemExit) as ended:
+        main(["evaluate", str(models[name]), "--tasks", ",".join(map(str, files)), "--shots", "1", "--json"])
+    assert ended.value.code == 0
+    found = {row.pop("task"): row for row in map(json.loads, capsys.readouterr().out.splitlines())}
+    pairs, last, choice, steps = (found[str(file)] for file in files)
+    assert (pairs, choice["accuracy"], steps) == ({"accuracy": 1}, 1, {"exact_match": 0})
+    assert 1 < last["perplexity"] < 20
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"choices": ["x", "y"], "answer": "y"}, {"choices": ["x", "y", "z"], "answer": "x"}],
+        [{"options": '["x", "y"]', "label": 1}, {"options": "['x', 'y', 'z']", "label": 0}],
+        [{"A": "x", "B": "y", "C": None, "Answer": "b"}, {"A": "x", "B": "y", "C": "z", "Answer": "A"}],
+        [{"choices": {"text": ["x", "y"]}, "answerKey": "B"}, {"choices": {"text": ["x", "y", "z"]}, "answerKey": "A"}],
+    ],
+)
+def test_every_layout_gives_the_same_choices(rows, tmp_path):
+    exam = read_exam(write(tmp_path / "exam.jsonl", [row | {"question": "q"} for row in rows]))
+    assert [(item["choices"], item["answer"]) for item in exam.items] == [(["x", "y"], 1), (["x", "y", "z"], 0)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"question": "q", "choices": ["x", "y"], "answer": 1}, "numbers from 0 or numbers from 1"),
+        ({"question": "q", "choices": ["x", "y"], "answer": "C"}, "none of its choices"),
+        ({"sentence": "q", "label": 1}, "no exam"),
+    ],
+)
+def test_an_unclear_exam_is_refused(row, message, tmp_path):
+    with pytest.raises(LmlabError, match=message):
+        read_exam(write(tmp_path / "exam.jsonl", [row]))
+
+
+def test_only_the_final_answer_counts():
+    assert _agrees("3 * 400 is 1,200.", "It is\n#### 1200") and _agrees(" paris.", "Paris")
+    assert not _agrees("1200, so\n#### 12", "#### 1200") and not _agrees("not Paris", "Paris")
