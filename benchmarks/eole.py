@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import lmlab
-from benchmarks.harness import ROOT, Result, alternate, arguments, run_lmlab, verdict
+from benchmarks.harness import ROOT, Result, alternate, arguments, best_precision, run_lmlab, verdict
 from benchmarks.multi30k import bleu, read_pairs
 from lmlab.bundles.neural import read_bundle
 from lmlab.bundles.stored import Stored
@@ -38,6 +38,7 @@ RECIPE = {
 def configure(folder: Path, ours: Stored, args: argparse.Namespace, seed: int) -> dict[str, Any]:
     """eole reads our pieces as words, each spelt as its id."""
     spec: Any = ours.architecture
+    half = best_precision() == "bfloat16"
     data: dict[str, dict[str, str]] = {"train": {}, "valid": {}}
     for name, split in (("train", "train"), ("valid", "val")):
         pairs = read_pairs(args.data, split)
@@ -66,7 +67,8 @@ def configure(folder: Path, ours: Stored, args: argparse.Namespace, seed: int) -
         "training": RECIPE
         | {"learning_rate": args.peer_lr, "warmup_steps": args.peer_warmup, "batch_size": args.peer_batch}
         | {"model_path": f"{folder}/model", "train_steps": 10**9, "valid_steps": args.peer_validation}
-        | {"gpu_ranks": [], "compute_dtype": "fp32", "use_amp": False, "num_workers": 0, "bucket_size": 29000},
+        | {"compute_dtype": "bf16" if half else "fp32", "use_amp": half}
+        | {"gpu_ranks": [], "num_workers": 0, "bucket_size": 29000},
     }
 
 
