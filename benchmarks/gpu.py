@@ -3,6 +3,7 @@
 All are in bfloat16, and nothing is downloaded. Without a GPU it runs at toy size, which only shows that it still runs.
 """
 
+import re
 import subprocess
 import sys
 import time
@@ -17,7 +18,7 @@ from benchmarks.harness import Result
 from lmlab import run
 from lmlab.text.base import SPECIAL_NAMES
 
-H100_PEAK = 989e12  # dense bfloat16 FLOP/s of the SXM card, by NVIDIA's data sheet
+H100_PEAK = 989e12  # dense bfloat16 FLOP/s of the SXM card and of the H200, by NVIDIA's data sheet
 SHAPES = {
     "gpt2": {"layers": 12, "width": 768, "heads": 12, "context": 1024, "vocabulary": 50257, "batch_size": 64},
     "bert": {"layers": 12, "width": 768, "heads": 12, "context": 512, "vocabulary": 30522, "batch_size": 64},
@@ -32,7 +33,8 @@ def run_tests() -> None:
     """Side by side, since most of their time is compilation."""
     command = [sys.executable, "-m", "pytest", "-q", "-k", "gpu", "-p", "no:cacheprovider"]
     started = [subprocess.Popen([*command, f"tests/training/test_{name}.py"], cwd=harness.ROOT) for name in TESTS]
-    harness.verdict("files of GPU tests that failed", sum(bool(tests.wait()) for tests in started), at_most=0)
+    if sum(bool(tests.wait()) for tests in started):
+        raise SystemExit("GPU tests failed, so the speeds would mean nothing")
 
 
 def word_list(data: list[str], size: int, folder: Path) -> Path:
@@ -74,17 +76,21 @@ def main() -> None:
             given = {"tokens": store.path, "dtype": store.dtype, "steps": PEER_STEPS, "causal": name == "gpt2"}
             for peer in ("plain", "trainer"):
                 contenders[f"{name}-{peer}"] = partial(_run, peer, **given, **shape, device=device)
+        args.results = Path(scratch)  # Nothing is kept: the next call may be on another card.
         results = harness.alternate(contenders, args)
 
     speed = {name: result["tokens_per_second"] for name, result in results.items()}
-    peak = H100_PEAK if gpu and "H100" in torch.cuda.get_device_name() else harness.matrix_ceiling(device)
-    print(f"{torch.cuda.get_device_name() if gpu else 'CPU, toy size'}; utilisation is of {peak / 1e12:.3g} TFLOP/s")
+    card = torch.cuda.get_device_name() if gpu else "CPU, toy size"
+    rated = bool(re.search("H[12]00", card)) and not re.search("PCIe|NVL", card)
+    peak = H100_PEAK if rated else harness.matrix_ceiling(device)
+    print(f"{card}; utilisation is of {peak / 1e12:.3g} TFLOP/s, {'its rated peak' if rated else 'a measured ceiling'}")
     used = {}
     for name in sorted(results.keys() - {"gpt"}):
         family = name.partition("-")[0]
         used[name] = speed[name] * flops_per_token(shapes[family], 1 if family == "gpt2" else 0.15) / peak
         print(f"{name:<14}{speed[name]:>10,.0f} tokens/s{used[name]:>8.1%}{results[name]['device_mb']:>9,.0f} MB")
-    harness.verdict("gpt2, utilisation", used["gpt2"], at_least=0.4)
+    if rated:
+        harness.verdict("gpt2, utilisation", used["gpt2"], at_least=0.4)
     harness.verdict("gpt2 over the plain loop", speed["gpt2"] / speed["gpt2-plain"], at_least=1)
     harness.verdict("gpt, validation loss", results["gpt"]["val/loss"], at_most=results["gpt2"]["val/loss"])
     harness.verdict("gpt, share of gpt2's time", GPT_SHARE * speed["gpt2"] / speed["gpt"], at_most=0.5)

@@ -13,7 +13,9 @@
 
 # A requeued job keeps its id, so it finds its run folder and goes on. One rank's exit must not kill another that is
 # still saving, hence --wait and not --kill-on-bad-exit.
-srun --wait=120 lmlab train trainer=ddp "run_dir=runs/slurm-$SLURM_JOB_ID" "$@"
+own=(trainer=ddp "run_dir=runs/slurm-$SLURM_JOB_ID")
+[[ " $*" == *" resume="* ]] && own=()
+srun --wait=120 lmlab train "${own[@]}" "$@"
 status=$?
 
 # Five minutes before the limit the tasks get SIGUSR1, save, and end with 128 plus its number.

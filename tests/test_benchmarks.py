@@ -11,4 +11,4 @@ def test_the_gpu_benchmark_runs_on_a_cpu(tmp_path):
         command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
-    assert (done.stdout.count(" tokens/s "), done.stdout.count("(target: ")) == (6, 6)
+    assert (done.stdout.count(" tokens/s "), done.stdout.count("(target: ")) == (6, 5)

@@ -59,6 +59,12 @@ def test_a_failing_job_leaves_the_others_and_is_the_only_one_redone(counts, text
     assert len(list(tmp_path.glob("*/*/metrics.json"))) == 2 and "failed" not in capfd.readouterr().out
 
 
+def test_a_later_call_may_change_what_was_fixed(counts):
+    first = lmlab.sweep([*counts, "model.order=1", "seed=0,1"], jobs=2)
+    rows = lmlab.sweep([f"resume={first.path}", "model.order=3"]).ranking.tables[0].rows
+    assert [(row.settings, len(row.jobs)) for row in rows] == [(["model.order=3"], 2), (["model.order=1"], 2)]
+
+
 def test_only_figures_that_compare_are_ranked_together(counts):
     sweep = lmlab.sweep([*counts, "tokenizer.size=280,300"], jobs=2)
     assert [table.metric for table in sweep.ranking.tables] == ["bits_per_byte"] and sweep.ranking.winner

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,14 +69,14 @@ class SweepPlan:
         return set(map(key_of, self.arguments))
 
     @property
-    def fixed(self) -> frozenset[str]:
-        """The keys that are given one value."""
+    def fixed(self) -> dict[str, str]:
+        """The settings that are the same in all jobs, by key."""
         given = [
             *(f"{key}={value}" for key, value in (self.hydra.sweeper.get("params") or {}).items()),
             *self.arguments,
         ]
-        swept = {key_of(argument): _parse(argument).is_sweep_override() for argument in given}
-        return frozenset(key for key in swept if not swept[key])
+        last = {key_of(argument): argument for argument in given}
+        return as_settings(argument for argument in last.values() if not _parse(argument).is_sweep_override())
 
     def launch(self, job: Callable[[Values, list[str]], object], folder: Path, settings: Mapping[str, object]) -> None:
         """Have `job` called with the values and the overrides of each. Hydra's own folders and logging stay off."""
@@ -88,6 +88,12 @@ class SweepPlan:
         own += [f"hydra.sweep.dir={_quoted(str(folder))}", *(f"{key}={value}" for key, value in settings.items())]
         with _hydra([_first(argument) for argument in self.arguments]):
             GlobalHydra.instance().hydra.multirun("config", task, [*self.arguments, *own], False)  # type: ignore[union-attr]
+
+
+def as_settings(overrides: Iterable[str]) -> dict[str, str]:
+    """Those that describe a job, by key, each spelt in one way."""
+    own = (override for override in overrides if not override.startswith(("hydra", "run_dir=", "resume=")))
+    return {key_of(one): f"{key_of(one)}={_parse(one).get_value_element_as_str()}" for one in own}
 
 
 def key_of(override: str) -> str:

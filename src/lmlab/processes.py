@@ -93,6 +93,8 @@ class Crew:
             while self.running:
                 self.wait()
         if self.stopped_by:
+            if callable(signal.getsignal(self.stopped_by)):  # such as submitit's, which requeues the job
+                signal.raise_signal(self.stopped_by)
             stop(self.stopped_by)
 
     def start(self, values: Mapping[str, Any], environment: Mapping[str, str], output: IO[bytes] | None) -> Child:

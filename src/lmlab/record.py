@@ -46,7 +46,10 @@ def resumed(folder: RunFolder, values: Values, overrides: list[str]) -> Values:
         if group == "trainer":
             stored["trainer"] |= {part: values["trainer"][part] for part in ([name] if name else _PLACING)}
         elif group == "logger":
-            stored["logger"] = values["logger"]
+            if name:
+                stored["logger"][name] = values["logger"][name]
+            elif stored["logger"]["kind"] != values["logger"]["kind"]:
+                stored["logger"] = values["logger"]
         elif group == "budget" and name in values["budget"].keys() - {"default"}:
             stored["budget"] = values["budget"] | {"default": stored["budget"]["default"]}
         elif key != "resume":

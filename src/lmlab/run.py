@@ -46,7 +46,8 @@ class Run:
 
 def settings(overrides: Sequence[str] = (), config_dir: Path | None = None) -> config.Values:
     """What a run with these overrides would be given."""
-    values = config.compose(overrides, config_dir)
+    resumes = any(override.startswith("resume=") and override != "resume=null" for override in overrides)
+    values = config.compose(["logger=wandb", *overrides] if resumes else overrides, config_dir)  # for its keys
     return record.resumed(_folder(values["resume"]), values, list(overrides)) if values["resume"] else values
 
 
@@ -153,6 +154,7 @@ class _Job:
         with hardware.applied():
             try:
                 progress = fit(plan, folder, self.tracker)
+                return self.ranks.lead(partial(self._finish, folder, progress, plan.course.parameters, **options))
             except (RuntimeError, MemoryError) as error:
                 if isinstance(error, RuntimeError) and not any(words in str(error) for words in _NO_MEMORY):
                     raise
@@ -160,7 +162,6 @@ class _Job:
                     f"Out of memory. Set trainer.micro_batch below {hardware.micro_batch}, or "
                     "trainer.activation_checkpointing=true, which do not change the result; or choose a smaller size"
                 ) from None
-            return self.ranks.lead(partial(self._finish, folder, progress, plan.course.parameters, **options))
 
     def _finish(self, folder: RunFolder, progress: Progress, parameters: int, **options: Any) -> Run:
         folder.write_history(progress.history)

@@ -28,12 +28,16 @@ VARIANTS = {
     "fewer rows than ranks": ("recurrent", "batch_size=2"),
     "recomputed": ("translation", "trainer.activation_checkpointing=true"),
 }
+TUNED = {"lora": ("causal", "task=clm", "adapter=lora"), "frozen": ("classification", "adapter=frozen")}
 NAMES = ["causal", "masked", "translation", "classification", "recurrent", "denoising", "alignment", "two-way", "mixed"]
 
 
 @pytest.fixture(scope="module")
-def jobs(tmp_path_factory, text_file):
+def jobs(tmp_path_factory, text_file, trained_run):
     jobs = make_jobs(tmp_path_factory.mktemp("data"), text_file)
+    for name, (base, *more) in TUNED.items():
+        kept = [setting for setting in jobs[base] if not setting.startswith(("model", "tokenizer"))]
+        jobs[name] = ["model=pretrained", f"model.source={trained_run}", *kept, *more]
     return jobs | {name: [*jobs[base], *more] for name, (base, *more) in VARIANTS.items()}
 
 
@@ -63,7 +67,7 @@ def assert_same_run(found, expected, tolerance=1e-5):
     assert found == pytest.approx(expected, rel=tolerance, abs=0)
 
 
-@pytest.mark.parametrize("name", [*NAMES, *VARIANTS])
+@pytest.mark.parametrize("name", [*NAMES, *VARIANTS, *TUNED])
 def test_several_ranks_give_the_weights_and_figures_of_one(name, together, alone):
     assert_same_run(together / name, alone[name])
 

@@ -1,5 +1,6 @@
 import random
 import resource
+import shutil
 import signal
 import time
 from contextlib import contextmanager
@@ -81,6 +82,35 @@ def test_an_extension_starts_before_the_decay_and_does_not_warm_up_again(train, 
     rates = [row["lr"] for row in curves(lmlab.train([f"resume={run.path}", f"budget.tokens={100 * 256}"]).path)]
     assert "Resuming after step 10" in caplog.text and len(rates) == 100
     assert set(rates[4:50]) == {max(rates)} and rates[50] < rates[49]
+
+
+def test_a_run_without_its_checkpoints_loses_nothing_to_a_new_budget(train):
+    run = train("budget.steps=10")
+    shutil.rmtree(run.path / "checkpoints")
+    with pytest.raises(LmlabError, match="larger budget"):
+        lmlab.train([f"resume={run.path}", "budget.steps=3"])
+    with crash_after(5):
+        lmlab.train([f"resume={run.path}", "budget.steps=20"])
+    assert lmlab.train([f"resume={run.path}"]).metrics["train/steps"] == 20
+    assert lmlab.train([f"resume={run.path / 'earlier' / '10-steps'}"]).metrics == run.metrics
+
+
+def test_an_unfinished_run_that_starts_afresh_can_still_be_finished(train, tmp_path):
+    job = ["budget.steps=10", "optim.decay=1", "trainer.checkpoint_seconds=1e-9"]
+    with crash_after(8):
+        train(*job)
+    lmlab.train([f"resume={tmp_path / 'run'}", "budget.steps=11"])
+    kept = tmp_path / "run" / "earlier" / "8-steps"
+    assert checkpoint(kept)["progress"]["steps"] == 8
+    assert_equal_runs(lmlab.train([f"resume={kept}"]).path, train(*job, name="unbroken").path)
+
+
+def test_a_run_that_was_ended_early_is_extended_from_where_it_was_stopped(train, tmp_path, caplog):
+    with crash_after(10):
+        train("budget.steps=100", "trainer.checkpoint_seconds=1e-9")
+    for steps in (12, 40):
+        lmlab.train([f"resume={tmp_path / 'run'}", f"budget.steps={steps}"])
+    assert caplog.text.count("Resuming after step 10") == 2
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def test_an_offline_run_holds_the_config_the_curves_and_samples_and_is_the_same_
     crashed, _, _, end = read_back(first)
     assert end.exit_code == 1
     first.unlink()
-    path = lmlab.train([f"resume={tmp_path / 'run'}"]).path
+    path = lmlab.train([f"resume={tmp_path / 'run'}", "logger.mode=offline"]).path
     (second,) = path.glob("wandb/offline-run-*/*.wandb")
     run, config, history, end = read_back(second)
     assert (run.run_id, run.project, end.exit_code) == (crashed.run_id, "mine", 0)

@@ -17,24 +17,22 @@ _config_dir = option("--config-dir", type=Path, metavar="DIR", help="A folder of
 @_config_dir
 @option("--cfg", type=Choice(["job"]), help="Print every setting as YAML; do not train.")
 @option("--multirun", "-m", is_flag=True, help="Sweep: a run for each combination of KEY=A,B,C, and a ranking.")
-@option("--jobs", "-j", type=IntRange(1), default=1, metavar="N", help="Run so many of a sweep's jobs at a time.")
-def train(overrides: Sequence[str], config_dir: Path | None, cfg: str | None, multirun: bool, jobs: int) -> None:
+@option("--jobs", "-j", type=IntRange(1), metavar="N", help="Run so many of a sweep's jobs at a time.")
+def train(overrides: Sequence[str], config_dir: Path | None, cfg: str | None, multirun: bool, jobs: int | None) -> None:
     """Train a model and save it in a run folder.
 
     For example: lmlab train model=gpt data=wiki size=small
     """
     from lmlab import record, run, sweeps
 
-    if resumed := sweeps.SweepFolder.resumed(overrides):
-        overrides, config_dir, multirun = resumed[0], config_dir or resumed[1], True
     if cfg:
         print(record.to_yaml(run.settings(overrides, config_dir)), end="", flush=True)
-    elif multirun:
+    elif multirun or sweeps.resumes_sweep(overrides):
         done = sweeps.sweep(overrides, config_dir, jobs)
         print(f"\n{done.ranking}\nSaved in {done.path}", flush=True)
         if failed := len(done.ranking.failed):
             raise LmlabError(f"{failed} job(s) failed. To run only those again, give resume={done.path}")
-    elif jobs > 1:
+    elif jobs:
         raise LmlabError("--jobs is for a sweep. Add -m, or for one run on several devices trainer=ddp")
     else:
         run.train(overrides, config_dir)

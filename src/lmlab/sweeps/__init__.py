@@ -4,15 +4,15 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lmlab import api, config
 from lmlab.errors import LmlabError
 from lmlab.messages import command, show_messages
 from lmlab.processes import Crew
-from lmlab.sweeps.folder import SweepFolder
+from lmlab.sweeps.folder import Command, SweepFolder
 from lmlab.sweeps.jobs import Dispatch, Pool
-from lmlab.sweeps.ranking import Ranking, rank
+from lmlab.sweeps.ranking import Outcome, Ranking, rank
 from lmlab.training.ranks import Ranks
 from lmlab.training.settings import LANGUAGE_METRICS
 
@@ -29,21 +29,27 @@ class Sweep:
         return api.load(self.path, **options)
 
 
-def sweep(overrides: Sequence[str], config_dir: Path | None = None, jobs: int = 1) -> Sweep:
+def sweep(overrides: Sequence[str], config_dir: Path | None = None, jobs: int | None = None) -> Sweep:
     """Run as `lmlab train -m` would, so many `jobs` at a time. Those that fail are in the ranking's `failed`."""
     show_messages()
     if Ranks.launched():
         raise LmlabError("A sweep starts its jobs' ranks itself. Run it without torchrun or srun, and add trainer=ddp")
-    plan = config.SweepPlan.of(overrides, config_dir)
-    folder = SweepFolder.open(plan.run_dir, overrides, config_dir)
+    given = Command(cast(list[str], overrides), str(Path(config_dir).absolute()) if config_dir else None, jobs)
+    given = given.resumed() or given
+    plan = config.SweepPlan.of(given.overrides, Path(given.config_dir) if given.config_dir else None)
+    folder = SweepFolder.open(plan.run_dir, plan.fixed)
     try:
-        with folder.claim():
-            _run(plan, folder, jobs)
+        with folder.claim(given):
+            _run(plan, folder, given.jobs or 1)
             folder.conclude(ranking := rank(folder.outcomes()))
     except (KeyboardInterrupt, SystemExit):
         log.info(f"Go on with the whole sweep by\n  {command('train', f'resume={folder.path}')}")
         raise
     return Sweep(folder.path, ranking)
+
+
+def resumes_sweep(overrides: Sequence[str]) -> bool:
+    return Command(list(overrides), None, None).resumed() is not None
 
 
 def _run(plan: config.SweepPlan, folder: SweepFolder, jobs: int) -> None:
@@ -62,7 +68,13 @@ def _run(plan: config.SweepPlan, folder: SweepFolder, jobs: int) -> None:
     if not hydra.launcher._target_.endswith("BasicLauncher"):
         if jobs > 1:
             raise LmlabError("--jobs is for jobs on this machine, and hydra/launcher has its own limit. Leave one out")
-        plan.launch(dispatch.alone, folder.path, settings)
+        try:
+            plan.launch(dispatch.alone, folder.path, settings)
+        except RuntimeError as error:  # as submitit's are, when the scheduler ends a job
+            log.error(str(error))
+            folder.note(
+                Outcome("launcher", [], f"{type(error).__name__}: the scheduler ended a job. See its message above")
+            )
         return
     with Crew() as crew:
         pool = Pool(dispatch, crew, jobs, quiet=jobs > 1)

@@ -1,8 +1,7 @@
 """A sweep's folder: a run folder for each job, how each ended, and which won."""
 
 import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from lmlab.config import key_of
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json
 from lmlab.files import SWEEP_RECORD, replace_file
@@ -18,33 +18,37 @@ from lmlab.training.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class SweepFolder:
-    path: Path
-    command: dict[str, Any]  # what `resume=` repeats
+class Command:
+    overrides: list[str]
+    config_dir: str | None
+    jobs: int | None
 
-    @classmethod
-    def open(cls, run_dir: str | None, overrides: Sequence[str], config_dir: Path | None) -> Self:
-        place = RunFolder(Path(run_dir).expanduser()) if run_dir else RunFolder.dated()
-        if place.path.exists() and not (place.is_vacant() or (place.path / SWEEP_RECORD).exists()):
-            raise LmlabError(f"{place.path} is neither an empty folder nor a sweep. Choose another run_dir")
-        kept = [override for override in overrides if not override.startswith("run_dir=")]
-        return cls(place.path, {"overrides": kept, "config_dir": config_dir and os.fspath(Path(config_dir).absolute())})
-
-    @classmethod
-    def resumed(cls, overrides: Sequence[str]) -> tuple[list[str], Path | None] | None:
-        """If these resume a sweep, the arguments that it was started with. Others that are given come last, and win."""
-        for override in overrides:
+    def resumed(self) -> Self | None:
+        """If it resumes a sweep, that sweep's last command, with what this one gives anew."""
+        for override in self.overrides:
             place = override.removeprefix("resume=")
-            if place != override and (record := Path(place).expanduser() / SWEEP_RECORD).is_file():
-                stored = json.loads(record.read_bytes())
-                given = [other for other in overrides if other != override]
-                keys = {other.partition("=")[0] for other in given}
-                kept = [old for old in stored["overrides"] if old.partition("=")[0] not in keys]
-                return [*kept, *given, f"run_dir={place}"], stored["config_dir"] and Path(stored["config_dir"])
+            if place != override and (stored := _read(Path(place).expanduser())):
+                old, given = stored["command"], [other for other in self.overrides if other != override]
+                keys = {"run_dir", *map(key_of, given)}
+                overrides = [*(own for own in old["overrides"] if key_of(own) not in keys), *given, f"run_dir={place}"]
+                return type(self)(overrides, self.config_dir or old["config_dir"], self.jobs or old["jobs"])
         return None
 
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+    base: dict[str, str]  # the settings that all jobs of its first call shared
+
+    @classmethod
+    def open(cls, run_dir: str | None, fixed: dict[str, str]) -> Self:
+        place = RunFolder(Path(run_dir).expanduser()) if run_dir else RunFolder.dated()
+        if not (stored := _read(place.path)) and place.path.exists() and not place.is_vacant():
+            raise LmlabError(f"{place.path} is neither an empty folder nor a sweep. Choose another run_dir")
+        return cls(place.path, stored.get("base", fixed))
+
     @contextmanager
-    def claim(self) -> Iterator[None]:
+    def claim(self, command: Command) -> Iterator[None]:
         """Finished jobs of earlier calls stay in the table. Failed ones are in it only if they fail again."""
         self._logs.mkdir(parents=True, exist_ok=True)
         try:
@@ -52,8 +56,7 @@ class SweepFolder:
         except Timeout:
             raise LmlabError(f"Another sweep is running in {self.path}. Stop it, or choose another run_dir") from None
         with lock:
-            if not (self.path / SWEEP_RECORD).exists():
-                self._write({"winner": None})
+            self._write({"command": asdict(command)})
             for outcome in self.outcomes():
                 if outcome.error:
                     self.log(outcome.name).with_suffix(".json").unlink()
@@ -82,6 +85,16 @@ class SweepFolder:
     def _logs(self) -> Path:
         return self.path / "logs"
 
-    def _write(self, results: dict[str, Any]) -> None:
+    def _write(self, changes: dict[str, Any]) -> None:
+        values = {"format": 1, "winner": None, "base": self.base} | _read(self.path) | changes
         with replace_file(self.path / SWEEP_RECORD) as draft:
-            draft.write_bytes(to_json({"format": 1} | self.command | results, indent=2).encode() + b"\n")
+            draft.write_bytes(to_json(values, indent=2).encode() + b"\n")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads((path / SWEEP_RECORD).read_bytes())
+    except OSError:
+        return {}
+    except ValueError:
+        raise LmlabError(f"{path / SWEEP_RECORD} is damaged. Copy it again, or choose another run_dir") from None

@@ -26,16 +26,27 @@ class Dispatch:
     """What a job needs of its sweep. A launcher may send it to another machine."""
 
     folder: SweepFolder
-    fixed: frozenset[str]  # the keys that are the same in all jobs
+    fixed: dict[str, str]  # the settings that are the same in all jobs of this call
     maximises: bool | None  # None if the sweeper does not look at results
 
     def alone(self, values: config.Values, overrides: list[str]) -> float:
         with Crew() as crew:
             return float(Pool(self, crew, 1, quiet=False).submit(values, overrides))
 
+    def job(self, overrides: list[str]) -> Outcome:
+        """Named for how it differs from what all jobs of the folder's first call shared. The hardware has no say."""
+        given, base = config.as_settings(overrides), self.folder.base
+        dropped = {key: f"{key}=default" for key in base.keys() - given.keys()}
+        settings = {
+            key: setting
+            for key, setting in (given | dropped).items()
+            if not key.startswith(("trainer", "logger")) or key not in self.fixed | dropped
+        }
+        return Outcome(_name([own for key, own in settings.items() if own != base.get(key)]), sorted(settings.values()))
+
     def objective(self, outcome: Outcome) -> float:
         """A job without a figure is the worst, so that the search goes on and avoids its like."""
-        keys = [config.key_of(setting) for setting in outcome.settings]
+        keys = [config.key_of(setting) for setting in outcome.settings if setting not in self.fixed.values()]
         cut_anew = any(key in _CHOOSE_TOKENIZER or key.startswith("tokenizer.") for key in keys)
         by_bytes = cut_anew and outcome.task == "clm" and outcome.monitor in BY_TOKEN
         value = outcome.value("bits_per_byte" if by_bytes else outcome.monitor)
@@ -63,8 +74,7 @@ class Pool:
         self.ended: dict[str, Outcome] = {}
 
     def submit(self, values: config.Values, overrides: list[str]) -> Pending:
-        settings = [override for override in overrides if config.key_of(override) not in self.dispatch.fixed]
-        job, folder = Outcome(_name(settings), settings), self.dispatch.folder
+        job, folder = self.dispatch.job(overrides), self.dispatch.folder
         if job.name not in [*self.ended, *(other.name for _, other in self.running.values())]:
             while len(self.running) == len(self.shares):
                 self._collect()
@@ -103,7 +113,7 @@ class Pool:
 
 def _name(settings: list[str]) -> str:
     """Safe in any shell, file system and override, and the same in every call."""
-    plain = "_".join(sorted(setting.lstrip("+").replace("'", "").replace("=", "-", 1) for setting in settings)) or "job"
+    plain = "_".join(sorted(setting.replace("'", "").replace("=", "-", 1) for setting in settings)) or "job"
     safe = re.sub(r"[^\w.-]+", "-", plain).lower()[:_LONGEST_NAME].rstrip(".")
     return safe if safe == plain else f"{safe}-{hashlib.sha256(plain.encode()).hexdigest()[:6]}"
 

@@ -5,7 +5,7 @@ import json
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -23,7 +23,7 @@ _ON_TOKENS = ("clm", "mlm", "bilm", "denoise")
 @dataclass(frozen=True)
 class Outcome:
     name: str  # of its folder
-    settings: list[str]  # those that are swept
+    settings: list[str]
     error: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     monitor: str = ""
@@ -97,11 +97,14 @@ class Ranking:
         return "\n\n".join(parts)
 
 
-def rank(outcomes: Iterable[Outcome]) -> Ranking:
+def rank(outcomes: Sequence[Outcome]) -> Ranking:
     exams: dict[str, list[Outcome]] = defaultdict(list)
     failed: list[Outcome] = []
     for outcome in outcomes:
-        (failed if outcome.error else exams[outcome.exam]).append(outcome)
+        shown = [
+            own for own in outcome.settings if not all(own in other.settings for other in outcomes if other.settings)
+        ]
+        (failed if outcome.error else exams[outcome.exam]).append(replace(outcome, settings=shown))
     return Ranking([_table(jobs) for jobs in exams.values()], failed)
 
 

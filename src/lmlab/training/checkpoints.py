@@ -17,18 +17,30 @@ from lmlab.training.tracking import Tracker
 _WORTH_KEEPING = 0.1  # If the rate falls before this share of the budget, a longer run may as well start afresh.
 
 
-class Checkpoints(Callback):
+class Signals(Callback):
     """A signal to any rank ends the run after the step in hand. A second Ctrl-C ends it at once."""
 
+    def __init__(self) -> None:
+        self.handlers = ExitStack()
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.handlers.enter_context(on_stop(partial(_stop, module)))
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self.handlers.close()
+
+    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
+        self.handlers.close()
+
+
+class Checkpoints(Callback):
     def __init__(self, folder: RunFolder, tracker: Tracker) -> None:
         self.folder, self.tracker = folder, tracker
-        self.handlers = ExitStack()
         self._saved = 0.0
         self._validations = 0
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._saved, self._validations = module.progress.seconds, module.progress.validations
-        self.handlers.enter_context(on_stop(partial(_stop, module)))
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         assert isinstance(module, TrainingModule)
@@ -44,12 +56,6 @@ class Checkpoints(Callback):
             self._saved, self._validations = progress.seconds, progress.validations
         if validated:
             module.start_clock()
-
-    def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        self.handlers.close()
-
-    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        self.handlers.close()
 
     def _save(self, state: State, turning: bool) -> None:
         if turning:

@@ -16,7 +16,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lmlab.messages import command
 from lmlab.processes import stop
 from lmlab.training.budget import Progress
-from lmlab.training.checkpoints import Checkpoints
+from lmlab.training.checkpoints import Checkpoints, Signals
 from lmlab.training.folder import RunFolder
 from lmlab.training.module import TrainingModule
 from lmlab.training.plan import Plan
@@ -72,7 +72,7 @@ def fit(plan: Plan, folder: RunFolder, tracker: Tracker) -> Progress:
             strategy=_strategy(plan),
             precision=_PRECISIONS[hardware.dtype],
             plugins=[_Cluster(ranks)],
-            callbacks=[KeepBest(folder), Checkpoints(folder, tracker), ProgressBar()],
+            callbacks=[Signals(), KeepBest(folder), Checkpoints(folder, tracker), ProgressBar()],
             max_epochs=-1,
             logger=False,
             enable_checkpointing=False,

@@ -67,13 +67,15 @@ class RunFolder:
         """From which a longer budget goes on."""
         return self.checkpoint.with_name("before_decay.ckpt")
 
-    def set_aside(self, steps: int) -> None:
-        """Keep a copy of the results so far, and mark the run as unfinished."""
-        if self.bundle.exists() and not (kept := self.path / "earlier" / f"{steps}-steps").exists():
-            with publish(kept) as draft:
-                shutil.copytree(self.bundle, draft / self.bundle.name)
-                for file in filter(Path.exists, (self.config, self.history, self.metrics, self.signatures)):
-                    shutil.copy(file, draft)
+    def set_aside(self, steps: int, resumable: bool) -> None:
+        """Keep a copy of the results so far, if need be with the checkpoint, and mark the run as unfinished."""
+        if self.bundle.exists() or resumable:
+            places = (self.path / "earlier" / (f"{steps}-steps" + f"_{n}" * (n > 1)) for n in count(1))
+            files = [self.config, self.history, self.metrics, self.signatures, *[self.checkpoint] * resumable]
+            with publish(next(place for place in places if not place.exists())) as draft:
+                (draft / RUN_CHECKPOINTS).mkdir()
+                for path in filter(Path.exists, [self.bundle, *files]):
+                    (shutil.copytree if path.is_dir() else shutil.copy)(path, draft / path.relative_to(self.path))
         self.metrics.unlink(missing_ok=True)
 
     def is_vacant(self) -> bool:

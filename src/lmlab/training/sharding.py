@@ -15,6 +15,9 @@ from lmlab.nn.block import Block
 def shard(network: nn.Module, mesh: Any) -> None:
     from torch.distributed.fsdp import fully_shard
 
+    for module in network.modules():
+        if isinstance(module, nn.RNNBase):  # cuDNN would move the weights to where FSDP does not refill them.
+            vars(module)["flatten_parameters"] = lambda: None
     for block in [module for module in network.modules() if isinstance(module, Block)]:
         # The keys of a decoder's source are made outside its block, so that part stays with the network.
         for part in [block] if block.cross is None else [block.attention, block.feed_forward]:

@@ -53,18 +53,22 @@ def overflow(steps: int) -> LmlabError:
 
 def reopen(folder: RunFolder, budget: Budget) -> None:
     """Make a run ready for another budget. What it learned at a falling rate is set aside, and learned again."""
-    if not folder.checkpoint.exists():
-        return
-    done = Progress(**read_state(folder.checkpoint)["progress"])
+    done, saved = Progress(), folder.checkpoint.exists()
+    if saved:
+        done = Progress(**read_state(folder.checkpoint)["progress"])
+    elif folder.metrics.exists():
+        metrics = folder.read_metrics()
+        done = Progress(int(metrics["train/steps"]), seconds=metrics["train/seconds"])
     if budget.spent(done) >= 1:
         raise LmlabError(
             f"{folder.path} has trained for {done.steps:,} steps and {done.seconds:.0f} seconds already. "
             "Give a larger budget"
         )
-    folder.set_aside(done.steps)
-    if (source := folder.before_decay if done.closing else folder.checkpoint).exists():
+    folder.set_aside(done.steps, resumable=done.closing and not folder.metrics.exists())
+    if (source := folder.checkpoint if saved and not done.closing else folder.before_decay).exists():
         state = read_state(source)
         state["progress"] = asdict(replace(Progress(**state["progress"]), best=None, setbacks=0))
-        write_state(folder.checkpoint, state)
+        for path in (folder.before_decay, folder.checkpoint):  # The new budget's decay may begin at once.
+            write_state(path, state)
     else:
-        folder.checkpoint.unlink()
+        folder.checkpoint.unlink(missing_ok=True)

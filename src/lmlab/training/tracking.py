@@ -96,5 +96,6 @@ def _start(spec: LoggerSpec, folder: RunFolder, config: Mapping[str, Any]) -> An
         except wandb.Error as error:
             log.warning(f"wandb can't be reached: {error}")
     run = init("offline" if mode == "online" else mode)
-    log.info(f"Weights & Biases: offline. Upload it later with `wandb sync {Path(run.dir).parent}`")
+    if mode != "disabled":
+        log.info(f"Weights & Biases: offline. Upload it later with `wandb sync {Path(run.dir).parent}`")
     return run
