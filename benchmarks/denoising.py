@@ -2,7 +2,7 @@
 
 import json
 import re
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -12,10 +12,13 @@ from lmlab.data.examples import read_examples
 MODELS = ("t5", "bart", "ul2")
 SPLITS = {"train": "ud_english_ewt/en_ewt-ud-dev.conllu.gz", "test": "ud_english_ewt/en_ewt-ud-test.conllu.gz"}
 MOST_WORDS = 25
-# Every contender tries both, and the better on validation counts.
+# Every contender tries all, and the best on validation counts.
 OPTIMIZERS = {
     "adamw": [],
-    "muon": ["optim=muon", "optim.lr=0.01", "optim.embedding_scale=1", "optim.head_scale=0.5"],
+    **{
+        f"muon {rate}": ["optim=muon", f"optim.lr={rate}", "optim.embedding_scale=1", "optim.head_scale=0.5"]
+        for rate in (0.004, 0.01)
+    },
 }
 SHARED = ["model=pretrained", "task=translate", "data=files", "budget.epochs=6", "trainer.validations=1"]
 
@@ -28,15 +31,14 @@ def write_pairs(treebank: Path, file: Path) -> None:
 
 def main() -> None:
     parser = arguments(__doc__, "data")
-    parser.add_argument("--seconds", type=int, default=600, help="of pre-training, for each network")
-    parser.add_argument("--workers", type=int, default=1, help="fine-tuning runs at a time; 0: only pre-train")
+    parser.add_argument("--budget", default="seconds=600", help="of pre-training, for each network")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--workers", type=int, default=1, help="runs at a time. Several need a budget in tokens")
     args = parser.parse_args()
-    folder = args.results.resolve() / f"denoising-{args.seconds}"
-    for name in MODELS:
-        job = [f"model={name}", f"budget.seconds={args.seconds}", f"data.dump={args.data / 'enwiki'}"]
-        print(name, pretrained_once([*job, "data.holdout_bytes=100000"], folder / name), flush=True)
-    if not args.workers:
-        return
+    folder = args.results.resolve() / f"denoising-{args.budget.replace('=', '-')}"
+    job = [f"budget.{args.budget}", f"data.dump={args.data / 'enwiki'}", "data.holdout_bytes=100000"]
+    with ThreadPoolExecutor(args.workers) as runs:
+        print(*runs.map(lambda name: pretrained_once([f"model={name}", *job], folder / name), args.models), flush=True)
     for split, treebank in SPLITS.items():
         write_pairs(args.data / treebank, folder / f"{split}.jsonl")
     data = [f"data.{split}={folder / split}.jsonl" for split in SPLITS]
@@ -46,7 +48,7 @@ def main() -> None:
                 kind: pool.submit(fine_tune, [*SHARED, *data, *own, f"model.source={folder / name}", scratch])
                 for kind, own in OPTIMIZERS.items()
             }
-            for name in MODELS
+            for name in args.models
             for scratch in ("model.scratch=false", "model.scratch=true")
         }
         scores = []
@@ -55,7 +57,7 @@ def main() -> None:
             best = tried[max(validated, key=validated.__getitem__)].result()
             print(*contender, validated, {key: round(value, 3) for key, value in best.items() if "test/" in key})
             scores.append(best["test/chrf"])
-    for name, pretrained, scratch in zip(MODELS, scores[::2], scores[1::2], strict=True):
+    for name, pretrained, scratch in zip(args.models, scores[::2], scores[1::2], strict=True):
         verdict(f"{name} over scratch, chrF", pretrained - scratch, at_least=0)
 
 

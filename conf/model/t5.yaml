@@ -12,6 +12,7 @@ model:
   norm_eps: 1e-6
   activation: relu
   bias: false
+  init: induction
 
 noise: {kind: spans}
 batch_size: ${size.denoising.batch_size}

@@ -9,6 +9,7 @@ from msgspec.structs import force_setattr, replace
 from torch import Tensor
 
 from lmlab.errors import LmlabError
+from lmlab.models import initialisation
 from lmlab.models.backbone import ARCHITECTURES, Backbone, EncoderDecoder, Output, Sources
 from lmlab.models.transformer import Stack, Transformer, TransformerSpec
 from lmlab.nn.attention import View
@@ -46,6 +47,8 @@ class TwoStacks(Transformer, EncoderDecoder):
         super().__init__(spec, vocabulary)
         self.direction = "encoder_decoder"
         self.decoder = Stack(replace(spec, causal=True, layers=spec.decoder_layers), cross=True)
+        firsts, positions = (self.blocks[0], self.decoder.blocks[0]), (self.positions, self.decoder.positions)
+        initialisation.wire_source(spec.init, self.embedding, *firsts, self.geometry, *positions)
 
     def remember(self, tokens: Tensor, layout: Layout) -> Sources:
         hidden = self(tokens, layout).hidden

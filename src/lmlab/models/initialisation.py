@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from lmlab.nn.block import Block
-from lmlab.nn.positions import Geometry, Learned, Positions, Rotary, frequencies
+from lmlab.nn.positions import Geometry, Learned, Positions, Relative, Rotary, frequencies
 
 Scheme = Literal["gpt2", "scaled", "induction", "neighbours"]
 
@@ -26,6 +26,7 @@ _INPUT_GAIN = 0.32  # of the projections that read the residual stream
 # For "neighbours": the length of a token's vector, the waves' share of an input's square, the fastest one's radians a
 # position, and the score of the token that a head aims at.
 _TIED_GAIN, _POSITION_SHARE, _FASTEST, _SHARPNESS = 2.5, 0.4, 2.0, 20
+_AIM = 7.0  # the score of the token that a head of an encoder-decoder starts by looking for
 
 
 def embedding_scale(scheme: Scheme, tied: bool, width: int) -> float:
@@ -60,6 +61,38 @@ def wire(
         _plant_induction_circuit(embedding.weight, blocks, geometry)
     if scheme == "neighbours" and isinstance(positions, Learned):
         _aim_at_neighbours(embedding.weight, positions.table.weight, blocks, geometry)
+
+
+@torch.no_grad()
+def wire_source(
+    scheme: Scheme, embedding: nn.Embedding, encoder: Block, decoder: Block, geometry: Geometry, *positions: Positions
+) -> None:
+    """Of the two stacks, the first blocks and the positions. Relative positions alone give the decoder no way to find
+    its place in the source, so "induction" starts it by looking for its own token there, and for the one after that.
+    """
+    reading, writing = positions
+    size = min(geometry.head_width, geometry.width // 2)
+    if scheme != "induction" or not isinstance(reading, Relative) or not isinstance(writing, Relative):
+        return
+    assert decoder.cross
+    # The first features hold a token's own random code, and the last are kept free for its predecessor's.
+    own, previous = torch.arange(size), geometry.width - size + torch.arange(size)
+    embedding.weight[:, previous] = 0
+    reading.table.weight[1, 0] = _AIM  # the bucket of the token before
+    reading.table.weight[Relative.BUCKETS // 2 + 1, 1:2] = _AIM  # and of the one after
+    writing.table.weight.copy_(-torch.arange(Relative.BUCKETS)[:, None] / 2.0 ** torch.arange(geometry.heads))
+    _, _, value, out = _matrices(encoder)
+    value[own, own] += 1
+    out[previous, own] = 0.7 * geometry.scale
+
+    key, value = decoder.cross.kv.weight.split(decoder.cross.kv.parts)
+    gain = math.sqrt(_AIM / (size * decoder.cross.scale))
+    for head, (wanted, given) in enumerate([(previous, own), (own, previous)][: len(key) // geometry.head_width]):
+        rows = head * geometry.head_width + own
+        decoder.cross.query.weight[rows, own] += gain
+        key[rows, wanted] += gain
+        value[rows, given] += 1
+        decoder.cross.out.weight[given, rows] = geometry.scale
 
 
 def _aim_at_neighbours(embedding: Tensor, table: Tensor, blocks: Sequence[Block], geometry: Geometry) -> None:
