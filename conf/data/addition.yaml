@@ -1,6 +1,7 @@
-# Sums of two numbers, made on the spot, with or without written steps; for task=sft
+# Sums of a few numbers, made on the spot, with or without written steps; for task=sft
 defaults: [_base, _self_]
 
 kind: addition
-digits: 8
+terms: 4
+digits: 4
 steps: true

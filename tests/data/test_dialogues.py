@@ -79,7 +79,7 @@ def test_a_file_that_does_not_fit_says_why(row, message, read):
 
 @pytest.mark.parametrize("steps", [True, False])
 def test_the_sums_are_right_and_different(steps):
-    records = sums(2, steps, 500, 0)
+    records = sums(3, 2, steps, 500, 0)
     assert len(set(records)) == len(records) > 400
     for (_, problem), (_, answer) in (record.messages for record in records):
-        assert int(final_answer(answer)) == sum(map(int, problem[:-1].split("+"))) and answer.count("=") == 2 * steps
+        assert int(final_answer(answer)) == sum(map(int, problem[:-1].split("+"))) and answer.count("=") == 6 * steps

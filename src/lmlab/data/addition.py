@@ -8,16 +8,20 @@ from lmlab.text.chat import Message
 PROBLEMS = 200_000
 
 
-def sums(digits: int, steps: bool, count: int, seed: int) -> list[Dialogue]:
-    """Different ones, of two numbers with so many digits. A step is a column: its digits, the carry, and their sum."""
+def sums(terms: int, digits: int, steps: bool, count: int, seed: int) -> list[Dialogue]:
+    """Different ones. The steps go column by column from the right: the carry, then each digit with the total so far."""
     low, draw = 10 ** (digits - 1), Random(seed)
-    problems = dict.fromkeys((draw.randrange(low, 10 * low), draw.randrange(low, 10 * low)) for _ in range(count))
+    problems = dict.fromkeys(tuple(draw.randrange(low, 10 * low) for _ in range(terms)) for _ in range(count))
     records = []
-    for first, second in problems:
-        written, carry = "", 0
-        for one, other in zip(str(first)[::-1], str(second)[::-1], strict=True) if steps else ():
-            total = int(one) + int(other) + carry
-            written, carry = f"{written}{one}+{other}+{carry}={total:02} ", total // 10
-        answer = f"{written}{FINAL} {first + second}" if steps else str(first + second)
-        records.append(Dialogue((Message("user", f"{first}+{second}="), Message("assistant", answer))))
+    for numbers in problems:
+        written, total = "", 0
+        for place in range(digits * steps):
+            total //= 10
+            written += str(total)
+            for digit in (number // 10**place % 10 for number in numbers):
+                total += digit
+                written += f"+{digit}={total:02}"
+            written += " "
+        answer = f"{written}{FINAL} " * steps + str(sum(numbers))
+        records.append(Dialogue((Message("user", "+".join(map(str, numbers)) + "="), Message("assistant", answer))))
     return records

@@ -131,9 +131,11 @@ def _prepare_pairs(spec: DataSpec) -> Examples:
 def _prepare_dialogues(spec: DataSpec, task: Task) -> Examples:
     _refuse_labels(spec, task)
     if spec.kind == "addition" and task in ("sft", "ppo"):
-        made = sums(spec.digits, spec.steps, spec.limit if isinstance(spec.limit, int) else PROBLEMS, spec.seed)
+        made = sums(
+            spec.terms, spec.digits, spec.steps, spec.limit if isinstance(spec.limit, int) else PROBLEMS, spec.seed
+        )
         records = [Dialogue(record.messages[:1]) for record in made] if task == "ppo" else made
-        return _split({"train": f"sums of {spec.digits} digits"}, {"train": records}, spec, {})
+        return _split({"train": f"sums of {spec.terms} numbers of {spec.digits} digits"}, {"train": records}, spec, {})
     sources = find_sources(spec)
     given = {
         split: _dialogues(source.name, _tables(source, task), task, spec.source, spec.target)

@@ -38,6 +38,7 @@ class DataSpec(Spec, frozen=True):
     config: Name | None = None
     revision: Name | None = None
     rows_are_lines: bool = False
+    terms: Count = 2
     digits: Count = 1
     steps: bool = False
 
