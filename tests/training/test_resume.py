@@ -27,6 +27,10 @@ def assert_equal_runs(found, expected):
         torch.testing.assert_close(checkpoint(found)[part], checkpoint(expected)[part], atol=0, rtol=0)
 
 
+def _shown(run):
+    return max((row["step"] for row in curves(run)), default=0) if (run / "history.csv").exists() else 0
+
+
 @pytest.mark.parametrize(
     ("kills", "trainer"),
     [(3, "cpu"), pytest.param(20, "cpu", marks=pytest.mark.slow), pytest.param(20, "ddp", marks=pytest.mark.slow)],
@@ -40,7 +44,7 @@ def test_kills_at_random_moments_change_no_bit(kills, trainer, small, tmp_path):
     drafts = [run / "checkpoints" / ".last.ckpt.draft", run / ".model.draft", run]  # in a save, in another, or anywhere
     for kill in range(kills):
         process = start([*LMLAB, *command])
-        wait_until(lambda done=done: (run / "history.csv").exists() and curves(run)[-1]["step"] > done, process)
+        wait_until(lambda done=done: _shown(run) > done, process)
         time.sleep(draw.uniform(0, 0.1))
         wait_until(drafts[kill % 3].exists, process)
         process.kill()
