@@ -25,6 +25,7 @@ for job in json.loads(sys.argv[1]):
 """
 VARIANTS = {
     "muon": ("causal", "optim=muon", "optim.average=0.5"),
+    "sgd": ("causal", "optim=sgd"),
     "fewer rows than ranks": ("recurrent", "batch_size=2"),
     "recomputed": ("translation", "trainer.activation_checkpointing=true"),
 }

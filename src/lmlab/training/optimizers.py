@@ -35,7 +35,7 @@ def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> 
                 groups[-1]["parts"] = [_parts(weight, owners[weight]) for weight in weights]
 
     if spec.kind == "sgd":
-        return torch.optim.SGD(groups, lr=spec.lr, momentum=spec.momentum, fused=True)
+        return torch.optim.SGD(groups, lr=spec.lr, momentum=spec.momentum, fused=not is_sharded(next(iter(roles))))
     adamw: dict[str, Any] = {"lr": spec.lr, "betas": spec.betas, "fused": True}
     if spec.kind == "adamw":
         return torch.optim.AdamW(groups, **adamw)
