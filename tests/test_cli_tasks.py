@@ -199,7 +199,7 @@ def test_what_was_cut_short_is_counted(run):
         (["predict", "classes"], "There is no text"),
         (["predict", "classes", "--input=in.csv", "--column=x"], "--column="),
         (["evaluate", "classes"], "--input"),
-        (["predict", "gpt", "one"], "generate, next, score, evaluate, embed, similarity, neighbors"),
+        (["predict", "gpt", "one"], "generate, next, chat, score, evaluate, embed, similarity, neighbors"),
         (["generate", "classes", "one"], "no verb generate. Use one of predict, evaluate, embed"),
     ],
 )

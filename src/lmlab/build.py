@@ -159,7 +159,8 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored, ranks:
     pairs = spec.pairs
     if spec.task == "sft" and isinstance(material, Examples) and start.architecture.writes_targets:
         splits: Any = {name: getattr(material, name) for name in ("train", "val", "test")}
-        material = replace(material, **{name: records and as_pairs(records) for name, records in splits.items()})
+        splits = {name: records and as_pairs(records) for name, records in splits.items()}
+        material = replace(material, **splits)
         start, pairs = with_pairs(replace(start, chat=OURS), "translate", None), PairSettings("auto", 0.0, None)
     elif spec.task in ("translate", "denoise"):
         start = with_pairs(start, spec.task, spec.noise)

@@ -92,7 +92,7 @@ def _answers(model: Model, records: list[Any], seed: int) -> list[dict[str, str]
     if model.parts.predictor:
         outputs = list(map(str, model.predict(inputs, [record.chosen for record in records])))
     elif model.parts.chat:
-        outputs = model.chat(inputs, **{} if model.parts.translator else {"seed": seed})
+        outputs = model.chat(inputs, seed=None if model.parts.translator else seed)
     else:
         outputs = [each.text for each in model.generate(inputs, seed=seed)]
     return [{"input": given, "output": output} for given, output in zip(inputs, outputs, strict=True)]

@@ -291,4 +291,4 @@ def test_every_source_is_described_and_parses(preset, path):
     needed = {"files": {"train": "a.txt"}, "hub": {"name": "a/b"}}.get(path.stem, {})
     spec = parse(DataSpec, preset("data", path.stem) | needed, "data")
     assert path.read_text(encoding="utf-8").startswith("# ")
-    assert needed or spec.kind == "wiki" or re.fullmatch("[0-9a-f]{40}|refs/convert/parquet|main", spec.revision)
+    assert needed or spec.kind != "hub" or re.fullmatch("[0-9a-f]{40}|refs/convert/parquet|main", spec.revision)

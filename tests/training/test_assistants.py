@@ -129,8 +129,8 @@ def test_a_conversation_reads_only_what_is_new_and_answers_as_without_its_cache(
 
 
 def test_an_encoder_decoder_learns_instructions_too(folder, tmp_path):
-    job = ["model=transformer", "model.width=64", "tokenizer.size=310", "task=sft", f"data.train={folder / 'sft.json'}"]
-    model = lmlab.train([*job, *PLAIN, "budget.steps=150", "optim.lr=0.005", f"run_dir={tmp_path}"]).load()
+    job = ["model=seq2seq", "model.width=64", "tokenizer.size=310", "task=sft", f"data.train={folder / 'sft.json'}"]
+    model = lmlab.train([*job, *PLAIN, "budget.steps=150", f"run_dir={tmp_path}"]).load()
     assert model.chat("red cat sits here").split()[0] == "here"
     assert model.conversation().say("red cat sits dog").split()[0] == "dog"
     assert model.evaluate(folder / "sft.json").metrics["chrf"] > 40

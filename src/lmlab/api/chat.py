@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lmlab.decoding.answering import Answerer
     from lmlab.text.chat import Message
 
-USUAL = {"max_tokens": 256, "temperature": 0.7, "top_p": 0.9}
+USUAL: dict[str, Any] = {"max_tokens": 256, "temperature": 0.7, "top_p": 0.9}
 
 
 class Conversation:

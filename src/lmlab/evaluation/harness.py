@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,8 @@ class Adapter(LM):
         ]
 
     def generate_until(self, requests: Sequence[Any]) -> list[str]:
-        alike, texts = defaultdict(list), {}
+        alike: dict[Settings, list[int]] = defaultdict(list)
+        texts: dict[int, str] = {}
         for place, (_, given) in enumerate(request.args for request in requests):
             stops = [stops] if isinstance(stops := given.get("until", ()), str) else stops
             temperature = given.get("temperature", 1.0) if given.get("do_sample") else 0
@@ -76,7 +77,7 @@ class Adapter(LM):
         bare = [not ids for ids in encoded] if contexts is None else [context == bos for context in contexts]
         return [(bos if alone else start) + ids for ids, alone in zip(encoded, bare, strict=True)]
 
-    def _is_greedy(self, ids: list[int], first: int, scores: Sequence[float]) -> bool:
+    def _is_greedy(self, ids: list[int], first: int, scores: Iterable[Any]) -> bool:
         """A token that has over half of the probability is the likeliest."""
         unsure = (place for place, score in enumerate(scores, first) if score <= np.log(0.5))
         return all(self.model.start([ids[:place]])[0].argmax() == ids[place] for place in unsure)

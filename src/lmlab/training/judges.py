@@ -33,10 +33,9 @@ def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
     def record(prompt: Sequence[Message], answer: str) -> Any:
         if task == "reward":
             return Dialogue((*prompt, Message("assistant", answer.strip())))
+        kind: Any = Labelled if labels else Rated
         texts = [(prompt[-1].content * continues + answer).strip()]
-        return (Labelled if labels else Rated)(
-            *([prompt[-1].content, answer.strip()] if predictor.spec.pair else texts)
-        )
+        return kind(*([prompt[-1].content, answer.strip()] if predictor.spec.pair else texts))
 
     def judge(prompts: Sequence[Sequence[Message]], answers: Sequence[str]) -> list[float]:
         outcomes: list[Any] = predictor.predict(list(map(record, prompts, answers))).each
