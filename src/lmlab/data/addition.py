@@ -9,7 +9,7 @@ PROBLEMS = 200_000
 
 
 def sums(terms: int, digits: int, steps: bool, count: int, seed: int) -> list[Dialogue]:
-    """Different ones. The steps go column by column from the right: the carry, then each digit with the total so far."""
+    """Different ones. The steps take the columns from the right: the carry, then each digit with the total so far."""
     low, draw = 10 ** (digits - 1), Random(seed)
     problems = dict.fromkeys(tuple(draw.randrange(low, 10 * low) for _ in range(terms)) for _ in range(count))
     records = []
