@@ -1,11 +1,11 @@
 import logging
 from pathlib import Path
 
+import lmlab.conf
 import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-import lmlab.conf
 from lmlab.data import DataSpec, prepare
 from lmlab.data.examples import prepare_examples
 from lmlab.specs import parse

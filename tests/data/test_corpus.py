@@ -8,10 +8,10 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import lmlab.conf
 import numpy as np
 import pytest
 
-import lmlab.conf
 from lmlab.data import DataSpec, reading, sources, spool
 from lmlab.data import corpus as building
 from lmlab.errors import LmlabError
