@@ -18,6 +18,7 @@ _CPU_LOGITS = 1 << 20  # a chunk stays in the cache
 _GPU_LOGITS = 1 << 28
 _MIN_ROWS = 256  # With fewer, the products wait for the weights to be read.
 _SAMPLED_SHARE = 4  # Sampling pays only if the vocabulary is more than this many times the sample.
+_RIVALS = 8
 _ALIGNMENT = 64  # Tensor cores are several times slower on a matrix of odd size, such as GPT-2's 50,257 rows.
 
 Softmax = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
@@ -52,6 +53,12 @@ class VocabularyHead(nn.Module):
 
     def forward(self, hidden: Tensor, part: slice = slice(None)) -> Tensor:  # (N, D) -> (N, V)
         return F.linear(hidden, self.weight[part], None if self.bias is None else self.bias[part]).float()
+
+    def best(self, hidden: Tensor, logits: Tensor) -> Tensor:  # (N, D), (N, V) -> (N,)
+        """The likeliest tokens. Half precision rounds near ones to a tie, so the first few are taken again."""
+        top = logits.topk(min(_RIVALS, logits.shape[1])).indices
+        exact = (self.weight[top].float() * hidden.float()[:, None]).sum(2)
+        return top.gather(1, (exact if self.bias is None else exact + self.bias[top]).argmax(1, keepdim=True))[:, 0]
 
     def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:  # (N, D), (N,) -> (N,)
         if self.weight.dtype == torch.float32 and (hidden.requires_grad or self.centred):

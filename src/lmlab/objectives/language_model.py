@@ -75,7 +75,10 @@ class NeuralLanguageModel:
             hidden, targets = answer_states(self.network, own := [scored[at] for at in batch])
             logits, sizes = self.network.head(hidden), [len(row.answers) for row in own]
             wanted = logits.gather(1, targets[:, None])[:, 0]
-            parts = (wanted - logits.logsumexp(1)).split(sizes), (logits.argmax(1) == targets).split(sizes)
+            parts = (
+                (wanted - logits.logsumexp(1)).split(sizes),
+                (self.network.head.best(hidden, logits) == targets).split(sizes),
+            )
             return ((scores.sum().item(), bool(best.all())) for scores, best in zip(*parts, strict=True))
 
         scored = [row for row in rows if row.answers]
