@@ -12,7 +12,7 @@ from lmlab.decoding.answering import Answerer
 from lmlab.decoding.settings import Settings
 from lmlab.evaluation.translation import score_translations
 from lmlab.hardware import autocast
-from lmlab.objectives.answers import Ranked, log_probabilities, preference_loss
+from lmlab.objectives.answers import Ranked, both_answers, log_probabilities, preference_loss
 from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.objectives.network import Network
 from lmlab.objectives.outcomes import Predictor
@@ -37,7 +37,7 @@ def token_scores(model: NeuralLanguageModel, rows: Sequence[Turns]) -> list[Tens
 
 def leads(model: NeuralLanguageModel, pairs: Sequence[Ranked]) -> list[float]:
     """By how much it finds each chosen answer likelier than the rejected one."""
-    both = token_scores(model, [turns for pair in pairs for turns in (pair.chosen, pair.rejected)])
+    both = token_scores(model, both_answers(pairs))
     return [(chosen.sum() - rejected.sum()).item() for chosen, rejected in zip(both[::2], both[1::2], strict=True)]
 
 

@@ -51,7 +51,7 @@ def log_probabilities(network: CausalModel, rows: Sequence[Turns]) -> tuple[Tens
 
 def margins(network: CausalModel, pairs: Sequence[Ranked]) -> Tensor:  # (B,)
     """By how much it finds each chosen answer likelier than the rejected one."""
-    totals = torch.stack([scores.sum() for scores in log_probabilities(network, _both(pairs))])
+    totals = torch.stack([scores.sum() for scores in log_probabilities(network, both_answers(pairs))])
     return totals[::2] - totals[1::2]
 
 
@@ -84,7 +84,7 @@ class Rewarding(TaskModel):
 
     def forward(self, batch: ListBatch[Ranked]) -> Tensor:  # type: ignore[override]
         """The summed loss."""
-        rows = [Row(0, one.ids, len(one.ids), self.objective.pooled(len(one.ids))) for one in _both(batch.rows)]
+        rows = [Row(0, one.ids, len(one.ids), self.objective.pooled(len(one.ids))) for one in both_answers(batch.rows)]
         chosen, rejected = self.logits(rows).view(-1, 2).unbind(1)
         return preference_loss(chosen - rejected) + self.centring * (chosen + rejected).square().sum()
 
@@ -94,5 +94,5 @@ def preference_loss(leads: Tensor) -> Tensor:
     return -F.logsigmoid(leads).sum()
 
 
-def _both(pairs: Sequence[Ranked]) -> list[Turns]:
+def both_answers(pairs: Sequence[Ranked]) -> list[Turns]:
     return [turns for pair in pairs for turns in (pair.chosen, pair.rejected)]

@@ -30,7 +30,7 @@ log = logging.getLogger("lmlab")
 
 _BATCH, _MANY = 16, 20_000  # From so many examples on, the batch is four times as large.
 _LONG = 90  # the percentile of the lengths that memory is planned for
-_DPO_RATE = 0.1  # of the usual. More, and it lowers the likelihood of both answers until it writes neither.
+_DPO_RATE = 0.1  # of the usual rate, to stay near the reference model
 
 
 @dataclass(frozen=True)
