@@ -1,3 +1,4 @@
+import logging
 import random
 import signal
 
@@ -19,6 +20,12 @@ def cache(tmp_path_factory):
 def interruptible():
     """A shell's background jobs start with Ctrl-C ignored, and the tests that send it would never end."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def audible(caplog):
+    """What a test hears must not depend on whether an earlier one has run a command, which sets the level."""
+    caplog.set_level(logging.INFO, "lmlab")
 
 
 @pytest.fixture(scope="session")

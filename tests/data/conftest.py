@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 import lmlab.conf
@@ -71,9 +70,3 @@ def records():
         return splits
 
     return decode
-
-
-@pytest.fixture
-def said(caplog):
-    caplog.set_level(logging.INFO, "lmlab")
-    return caplog

@@ -126,17 +126,17 @@ def test_the_tokenizer_sees_only_the_training_split(corpus, records, tmp_path):
     assert records(made)[2][-1] == "<unk>"
 
 
-def test_a_held_out_file_in_the_training_folder_is_not_trained_on(corpus, records, tmp_path, said):
+def test_a_held_out_file_in_the_training_folder_is_not_trained_on(corpus, records, tmp_path, caplog):
     write(tmp_path / "in/train.txt", "ab")
     made = corpus(train=tmp_path / "in", val=write(tmp_path / "in/val.txt", "ba"), test="none")
-    assert records(made) == [["ab"], ["ba"], []] and "left out of training" in said.text
+    assert records(made) == [["ab"], ["ba"], []] and "left out of training" in caplog.text
 
 
-def test_documents_shared_with_a_given_split_are_reported_on_every_start(corpus, tmp_path, said):
+def test_documents_shared_with_a_given_split_are_reported_on_every_start(corpus, tmp_path, caplog):
     train, val = write_rows(tmp_path / "a", ["a", "b", "c"]), write_rows(tmp_path / "b", ["c", "d", "a"])
     for _ in range(2):
         corpus(train=train, val=val, test="none")
-    assert len(re.findall("also in the training data.*: 2", said.text)) == 2
+    assert len(re.findall("also in the training data.*: 2", caplog.text)) == 2
 
 
 def test_folders_globs_lists_and_numbers_name_files(corpus, records, tmp_path, monkeypatch):
@@ -231,11 +231,11 @@ def test_an_edit_that_keeps_size_and_date_is_noticed(corpus, records, tmp_path, 
 
 
 @pytest.mark.parametrize("name", ["train.bin", "manifest.json", "tokenizer/sentencepiece.model"])
-def test_a_truncated_cache_is_rebuilt(corpus, records, tmp_path, said, name):
+def test_a_truncated_cache_is_rebuilt(corpus, records, tmp_path, caplog, name):
     path = write(tmp_path / "a.txt", prose(50))
     os.truncate(corpus(tokenizer="bpe", train=path, **WHOLE).train.path.parent / name, 20)
     assert records(corpus(tokenizer="bpe", train=path, **WHOLE))[0] == [prose(50)]
-    assert "damaged" in said.text
+    assert "damaged" in caplog.text
 
 
 def test_jobs_that_start_together_prepare_once(corpus, tmp_path, monkeypatch):

@@ -93,26 +93,26 @@ def test_the_default_corpus_says_what_to_choose(examples):
         examples("tag", "wiki")
 
 
-def test_labels_stay_as_written_in_natural_order(tmp_path, examples, said):
+def test_labels_stay_as_written_in_natural_order(tmp_path, examples, caplog):
     labels = ["NA", "10", "01", "2", "-1", "c10", "c9", "None", " very  good", "Very Good", "very good", "1.10", "1.1"]
     made = examples(train=table(tmp_path / "a.csv", [(f"t{n}", label) for n, label in enumerate(labels)]), **ALL_TRAIN)
     assert made.labels == ("-1", "01", "1.1", "1.10", "2", "10", "c9", "c10", "NA", "None", "very good")
-    assert classes(made.train)["very good"] == 3 and '"1.1" and "1.10" are read as two classes' in said.text
+    assert classes(made.train)["very good"] == 3 and '"1.1" and "1.10" are read as two classes' in caplog.text
 
 
-def test_a_given_split_is_respelled_and_its_faults_are_reported(tmp_path, examples, said):
+def test_a_given_split_is_respelled_and_its_faults_are_reported(tmp_path, examples, caplog):
     train = table(tmp_path / "a.csv", [("a", "1"), ("b", "Yes"), ("", "1"), ("c", ""), ("d", None)])
     val = table(tmp_path / "b.jsonl", [("a", 1), ("e", 1.0), ("f", "1.0"), ("g", "YES "), ("h", "new")])
     made = examples(train=train, val=val, test="none")
     assert [record.labels[0] for record in made.val] == ["1", "1", "1", "Yes", "new"] and made.labels == ("1", "Yes")
     for note in ["without text skipped: 1", "without a label skipped: 2", '"new" (1)', "flatter the scores: 1"]:
-        assert note in said.text
+        assert note in caplog.text
 
 
-def test_numbers_stand_for_a_models_named_classes(tmp_path, said):
+def test_numbers_stand_for_a_models_named_classes(tmp_path, caplog):
     path = table(tmp_path / "a.csv", [("a", 1), ("b", 0)])
     assert [r.labels for r in read_examples(path, "classify", known=["NO", "YES"])] == [("YES",), ("NO",)]
-    assert "0 as NO, 1 as YES" in said.text
+    assert "0 as NO, 1 as YES" in caplog.text
     assert [r.labels for r in read_examples(path, "classify", known=["1", "0"])] == [("1",), ("0",)]
 
 
@@ -137,9 +137,9 @@ def test_several_labels_are_read_in_each_layout(tmp_path, examples, name, cells,
 
 
 @pytest.mark.parametrize(("labels", "joined"), [(["x|y", "x", "y"], True), (["very good", "very bad", "good"], False)])
-def test_joined_labels_are_pointed_out_and_not_divided(tmp_path, examples, said, labels, joined):
+def test_joined_labels_are_pointed_out_and_not_divided(tmp_path, examples, caplog, labels, joined):
     made = examples(train=table(tmp_path / "a.csv", list(zip("abc", labels, strict=True))), **ALL_TRAIN)
-    assert set(made.labels) == set(labels) and ("data.label_separator=" in said.text) == joined
+    assert set(made.labels) == set(labels) and ("data.label_separator=" in caplog.text) == joined
 
 
 SENTENCES = [Tagged(("#", "Ann", "Lee"), ("O", "B-PER", "I-PER")), Tagged(('"', "北京"), ("O", "B-LOC"))]
@@ -189,12 +189,12 @@ def test_another_column_of_tags_can_be_chosen(tmp_path, name, label, tag):
     assert read_examples(tmp_path / name, "tag", label=label)[1] == Tagged(SENTENCES[1].words, (tag, tag))
 
 
-def test_chinese_is_tagged_by_character_and_a_space_is_no_word(tmp_path, said):
+def test_chinese_is_tagged_by_character_and_a_space_is_no_word(tmp_path, caplog):
     (tmp_path / "a.bio").write_bytes("在 O\n\u3000 O\n京 S-LOC\n".encode())
     table(tmp_path / "a.csv", [("在 京", "O O S-LOC")])
     for name in ("a.bio", "a.csv"):
         assert read_examples(tmp_path / name, "tag") == [Tagged(("在", "京"), ("O", "S-LOC"))]
-    assert said.text.count("only a space skipped: 1") == 2
+    assert caplog.text.count("only a space skipped: 1") == 2
 
 
 @pytest.mark.parametrize(
@@ -230,11 +230,11 @@ CONTEXT = " Bernd saw Bern, then Bern."
         ({"text": [], "answer_start": []}, None, []),
     ],
 )
-def test_answers_are_found_in_their_context(tmp_path, said, name, answer, start, spans):
+def test_answers_are_found_in_their_context(tmp_path, caplog, name, answer, start, spans):
     rows = [("Where?", CONTEXT, answer, start), ("Who?", CONTEXT, "Ann", 1), ("Why?", CONTEXT, None, None)]
     path = table(tmp_path / name, rows, ["question", "context", "answer", "answer_start"])
     assert read_examples(path, "qa") == [Question("Where?", CONTEXT, tuple(Span("Bern", at) for at in spans))]
-    assert "without a usable answer skipped: 2" in said.text and ("repaired: 1" in said.text) == (start == 20)
+    assert "without a usable answer skipped: 2" in caplog.text and ("repaired: 1" in caplog.text) == (start == 20)
 
 
 @pytest.mark.parametrize(("articles", "paragraphs"), [(20, 3), (2, 30)])

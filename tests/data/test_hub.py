@@ -100,11 +100,11 @@ def hub(tmp_path, monkeypatch):
     server.stop()
 
 
-def test_a_data_set_is_read_quietly_and_split(hub, corpus, records, said, capfd):
+def test_a_data_set_is_read_quietly_and_split(hub, corpus, records, caplog, capfd):
     train, val, test = records(corpus("hub", "bpe", name=hub.name))
     assert val and test and sorted(train + val + test) == sorted(STORIES)
-    assert "rows without text skipped: 1" in said.text
-    assert {record.name for record in said.records} == {"lmlab"} and capfd.readouterr() == ("", "")
+    assert "rows without text skipped: 1" in caplog.text
+    assert {record.name for record in caplog.records} == {"lmlab"} and capfd.readouterr() == ("", "")
 
 
 def test_named_splits_a_limit_and_rows_that_are_lines(hub, corpus, records):
@@ -112,14 +112,14 @@ def test_named_splits_a_limit_and_rows_that_are_lines(hub, corpus, records):
     assert records(made) == [["Story number 0.\nStory number 1.\n"], ["Story\n\nnumber\n"], []]
 
 
-def test_a_new_commit_is_read_again_and_the_last_one_serves_offline(hub, corpus, records, said):
+def test_a_new_commit_is_read_again_and_the_last_one_serves_offline(hub, corpus, records, caplog):
     first = corpus("hub", name=hub.name)
     hub.files["train.parquet"] = parquet(STORIES[:50])
     second = corpus("hub", name=hub.name)
     assert sum(map(len, records(second))) == 50
     hub.stop()
     assert corpus("hub", name=hub.name).fingerprint == second.fingerprint != first.fingerprint
-    assert "as last seen" in said.text
+    assert "as last seen" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_other_conventions_for_the_names(place, files, sides):
     assert read_pairs(Path(place), source=source, target=target) == PAIRS
 
 
-def test_a_name_takes_only_its_own_files_and_a_folder_leaves_out_those_held_out(pairs, said):
+def test_a_name_takes_only_its_own_files_and_a_folder_leaves_out_those_held_out(pairs, caplog):
     parallel("d/train.en", "d/train.de", slice(30))
     parallel("d/train.tok.en", "d/train.tok.de", slice(30, 35))
     parallel("d/val.en", "d/val.de", slice(35, 40))
@@ -77,7 +77,7 @@ def test_a_name_takes_only_its_own_files_and_a_folder_leaves_out_those_held_out(
     assert set(pairs("d/train", **SIDES).train) == set(PAIRS[:30])
     made = pairs("d", val="d/val.en", **SIDES)
     assert set(made.train) == set(PAIRS[:35]) and made.val == PAIRS[35:]
-    assert "neither source nor target skipped: 1" in said.text and "flatter" not in said.text
+    assert "neither source nor target skipped: 1" in caplog.text and "flatter" not in caplog.text
 
 
 @pytest.mark.parametrize("place", ["train", "train.en", "train.*", "."])
@@ -115,11 +115,11 @@ def test_suffixes_stay_as_typed():
     assert (data["source"], data["target"]) == ("no", "01")
 
 
-def test_only_a_newline_ends_a_line_and_an_empty_side_shifts_nothing(said):
+def test_only_a_newline_ends_a_line_and_an_empty_side_shifts_nothing(caplog):
     Path("a.en").write_bytes("\ufeffone\rtwo\r\nthree\u2028four\x85\x0cfive\r\n\r\nsix\tseven\r\nlast".encode())
     Path("a.de").write_bytes("eins\ndrei\nleer\n \nletzte\n\n".encode("utf-16"))
     expected = [Pair("one\rtwo", "eins"), Pair("three\u2028four\x85\x0cfive", "drei"), Pair("last", "letzte")]
-    assert read_pairs(Path("a"), **SIDES) == expected and "empty side skipped: 2" in said.text
+    assert read_pairs(Path("a"), **SIDES) == expected and "empty side skipped: 2" in caplog.text
 
 
 @pytest.mark.parametrize(("sources", "targets"), [(40, 38), (37, 40), (0, 40)])
@@ -146,10 +146,10 @@ def test_usual_names_are_found_in_every_format_and_order(format, names):
     assert read_pairs(Path(path)) == PAIRS
 
 
-def test_two_columns_are_read_in_their_order_and_three_must_be_chosen_from(said):
+def test_two_columns_are_read_in_their_order_and_three_must_be_chosen_from(caplog):
     table = pandas.DataFrame({"id": range(40), "English": ENGLISH, "German": GERMAN})
     table.to_csv("train.en-de.csv", index=False)
-    assert read_pairs(Path("train.en-de.csv")) == PAIRS and 'source from "English", target from "German"' in said.text
+    assert read_pairs(Path("train.en-de.csv")) == PAIRS and 'source from "English", target from "German"' in caplog.text
     assert read_pairs(Path("train.en-de.csv"), source="german") == list(map(Pair, GERMAN, ENGLISH))
     table.assign(French=GERMAN).to_csv("three.csv")
     with pytest.raises(LmlabError, match=r"3 columns that could hold the sources.*data\.source=English"):
@@ -165,13 +165,13 @@ def test_the_texts_of_an_object_are_columns_without_an_order():
         read_pairs(Path("t.jsonl"))
 
 
-def test_tatoebas_layout_needs_no_settings_and_no_source_is_in_two_splits(examples, said):
+def test_tatoebas_layout_needs_no_settings_and_no_source_is_in_two_splits(examples, caplog):
     sources = ["Hi.", "Answer!", "Question?", '"Go," he said, "now."', *(f"I am {age}, Tom." for age in range(200))]
     expected = [Pair(source, f"第{way}种译法{at}。") for at, source in enumerate(sources) for way in range(1 + at % 3)]
     lines = [f"{p.source}\t{p.target}\tCC-BY 2.0 (France) Attribution: #{at} (CM)" for at, p in enumerate(expected)]
     write("cmn.txt.gz", lines)
     made = examples("translate", train="cmn.txt.gz")
-    assert "source from column 0, target from column 1" in said.text
+    assert "source from column 0, target from column 1" in caplog.text
     assert sorted([*made.train, *made.val, *made.test], key=repr) == sorted(expected, key=repr)
     train, val, test = ({pair.source for pair in split} for split in (made.train, made.val, made.test))
     assert len(train) + len(val) + len(test) == len(sources) and 35 < len(made.val) < 45
@@ -206,11 +206,11 @@ def test_a_list_is_not_a_text():
         read_pairs(Path("t.jsonl"))
 
 
-def test_a_limit_samples_the_whole_and_shared_sources_are_reported(pairs, said):
+def test_a_limit_samples_the_whole_and_shared_sources_are_reported(pairs, caplog):
     parallel()
     write("val.en", [ENGLISH[0], "New."])
     write("val.de", ["Anders.", "Neu."])
-    assert len(pairs("train", val="val", **SIDES).val) == 2 and "flatter the scores: 1" in said.text
+    assert len(pairs("train", val="val", **SIDES).val) == 2 and "flatter the scores: 1" in caplog.text
     limited = set(pairs("train", limit=10, **SIDES).train)
     assert len(limited) == 10 and set(PAIRS[:10]) != limited < set(PAIRS)
 

@@ -53,10 +53,10 @@ def test_an_old_code_page_is_read_when_named_and_not_guessed_from_a_little(tmp_p
         ("cp1254", "Teslimat çok hızlıydı ve yemek güzeldi."),
     ],
 )
-def test_of_the_old_code_pages_only_gb18030_is_recognised(tmp_path, said, codec, line):
+def test_of_the_old_code_pages_only_gb18030_is_recognised(tmp_path, caplog, codec, line):
     text = "".join(f"{number} {line}\n" for number in range(60))
     if codec == "gb18030":
-        assert read(tmp_path / "a", text.encode(codec)) == [text] and "as GB18030" in said.text
+        assert read(tmp_path / "a", text.encode(codec)) == [text] and "as GB18030" in caplog.text
     else:
         with pytest.raises(LmlabError, match=r"not UTF-8.*data\.encoding="):
             read(tmp_path / "a", text.encode(codec))
@@ -143,18 +143,18 @@ def test_the_text_column_is_found(tmp_path, format, row, text):
     assert list(read_texts(path, unit="document", text=text)) == ["yes"]
 
 
-def test_rows_without_text_are_skipped_and_counted(tmp_path, said):
+def test_rows_without_text_are_skipped_and_counted(tmp_path, caplog):
     content = jsonl(*({"text": text} for text in [None, "a", " ", float("nan"), "b\ud83d"]), {"other": "c"})
     assert read(tmp_path / "no_extension", content) == ["a", "b\ufffd"]
-    assert "rows without text skipped: 4" in said.text and "broken characters replaced: 1" in said.text
+    assert "rows without text skipped: 4" in caplog.text and "broken characters replaced: 1" in caplog.text
 
 
-def test_wikiextractor_output_loses_its_wrappers_and_empty_articles(tmp_path, said):
+def test_wikiextractor_output_loses_its_wrappers_and_empty_articles(tmp_path, caplog):
     content = (
         '<doc id="1" url="u" title="A &amp; B">\nA & B\n\nOne.\nTwo.\n\n</doc>\n<doc id="2" title="C">\nC\n\n</doc>\n'
     )
     assert read(tmp_path / "wiki_00", content) == ["A & B\n\nOne.\nTwo."]
-    assert "articles without text skipped: 1" in said.text
+    assert "articles without text skipped: 1" in caplog.text
 
 
 def test_a_dump_gives_the_prose_of_its_articles(tmp_path):
