@@ -1,6 +1,6 @@
 """Train, evaluate and run language models.
 
-`load`, `train` and `sweep` are imported on first use, so that `import lmlab` costs nothing.
+`load`, `train`, `sweep` and `check` are imported on first use, so that `import lmlab` costs nothing.
 """
 
 from importlib import import_module
@@ -10,12 +10,13 @@ from lmlab.errors import LmlabError
 
 if TYPE_CHECKING:
     from lmlab.api import load
+    from lmlab.checks import check
     from lmlab.run import train
     from lmlab.sweeps import sweep
 
-__all__ = ["LmlabError", "load", "sweep", "train"]
+__all__ = ["LmlabError", "check", "load", "sweep", "train"]
 
-_HOMES = {"load": "lmlab.api", "train": "lmlab.run", "sweep": "lmlab.sweeps"}
+_HOMES = {"load": "lmlab.api", "train": "lmlab.run", "sweep": "lmlab.sweeps", "check": "lmlab.checks"}
 
 
 def __getattr__(name: str) -> Any:

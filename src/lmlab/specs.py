@@ -5,12 +5,15 @@ name a kind but never code.
 """
 
 import re
+import sys
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Generic, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar, cast
 
 import msgspec
 
 from lmlab.errors import LmlabError
+from lmlab.plugins import VARIABLE
 
 Count = Annotated[int, msgspec.Meta(gt=0)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]  # not infinity
@@ -55,21 +58,49 @@ def _expected_number(match: re.Match[str]) -> str:
     )
 
 
-class Registry(Generic[T]):
-    """The classes of one sort (architectures, position schemes), by kind. Users choose one with `key`."""
+class UnknownKind(LmlabError):
+    """A kind that neither lmlab nor a plugin has registered."""
 
-    def __init__(self, key: str) -> None:
-        self.key = key
+    def __init__(self, message: str, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
+class Registry(Generic[T]):
+    """The subclasses of `base`, by kind. Users choose one with `key`, where the `reserved` names mean other things."""
+
+    def __init__(self, key: str, base: type, reserved: tuple[str, ...] = ()) -> None:
+        self.key, self.base, self.reserved = key, base, reserved
         self.kinds: dict[str, type[T]] = {}
 
     def register(self, kind: str) -> Callable[[C], C]:
+        """A class may take its own place again, as when a notebook's cell runs twice."""
+        if not isinstance(kind, str):
+            raise LmlabError(f'{self.key}: register needs the name of the kind, as in register("mine")')
+
         def add(cls: C) -> C:
-            self.kinds[kind] = cls
+            if not issubclass(cls, self.base):
+                raise LmlabError(f"{self.key}={kind} is given {cls.__name__}. Give a subclass of {self.base.__name__}")
+            owner = "lmlab" if kind in self.reserved else _origin(self.kinds.get(kind, cls))
+            if owner != _origin(cls):
+                raise LmlabError(f"{self.key}={kind} is already registered by {owner}. Choose another name")
+            self.kinds[kind] = cast(type[T], cls)
             return cls
 
         return add
 
     def __getitem__(self, kind: str) -> type[T]:
         if kind not in self.kinds:
-            raise LmlabError(f'{self.key}: "{kind}" is not known. Choose from {", ".join(self.kinds)}')
+            raise UnknownKind(
+                f'{self.key}: "{kind}" is not known. Choose from {", ".join(self.kinds)}, '
+                f"or set {VARIABLE} to the Python file that registers it",
+                f"{self.key}={kind}",
+            )
         return self.kinds[kind]
+
+
+def _origin(cls: type) -> str:
+    if cls.__module__.startswith("lmlab."):
+        return f"lmlab's {cls.__qualname__}"
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return f"{cls.__qualname__} in {Path(file).resolve() if file else cls.__module__}"

@@ -17,6 +17,7 @@ from lmlab.bundles.stored import PAIR_WEIGHTS, TABLE, Stored
 from lmlab.errors import LmlabError
 from lmlab.files import TOKENIZER_FOLDER
 from lmlab.interfaces import Tokenizer
+from lmlab.models.backbone import Architecture
 from lmlab.models.networks import parse_architecture
 from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.head import HeadSpec
@@ -26,7 +27,8 @@ from lmlab.objectives.pair_spec import PairSpec
 from lmlab.objectives.pairs import PairModel
 from lmlab.objectives.task_model import TaskModel
 from lmlab.objectives.two_way import TwoWayModel
-from lmlab.specs import parse
+from lmlab.plugins import VARIABLE, load_plugins, named
+from lmlab.specs import UnknownKind, parse
 from lmlab.text import load_tokenizer
 from lmlab.text.spelling import opened
 
@@ -65,8 +67,8 @@ def write_bundle(folder: Path, stored: Stored) -> None:
 def read_bundle(source: Path) -> Stored:
     folder, manifest = find_bundle(source)
     tokenizer: Tokenizer = load_tokenizer(folder / TOKENIZER_FOLDER)
+    architecture = _architecture(folder, manifest.architecture)
     try:
-        architecture = parse_architecture(manifest.architecture)
         head = None if manifest.head is None else parse(HeadSpec, manifest.head, "head")
         pairs = None if manifest.pairs is None else parse(PairSpec, manifest.pairs, "pairs")
         if manifest.task not in ([head.task] if head else _NETWORKS) or (
@@ -93,6 +95,25 @@ def read_bundle(source: Path) -> Stored:
         pairs,
         manifest.chat,
     )
+
+
+def _architecture(folder: Path, values: Mapping[str, Any]) -> Architecture:
+    load_plugins()  # apart, since their errors are not the bundle's
+    try:
+        return parse_architecture(values)
+    except UnknownKind as error:
+        raise LmlabError(
+            f"The model in {folder} has {error.setting}, which is not registered. "
+            f"Set {VARIABLE} to the Python file that it was trained with"
+        ) from None
+    except LmlabError as error:
+        if named():
+            raise LmlabError(f"The settings in {folder} are refused ({error}). {_way_out()}") from None
+        raise damaged(folder, error) from None
+
+
+def _way_out() -> str:
+    return f"Give {VARIABLE} the files as they were in training, or copy it again" if named() else "Copy it again"
 
 
 def assemble(
@@ -125,5 +146,5 @@ def load_weights(
     expected = dict(module.named_parameters(prefix))
     for name in sorted(expected.keys() | weights.keys()):
         if name not in expected or name not in weights or expected[name].shape != weights[name].shape:
-            raise LmlabError(f"The weights in {source} do not fit its model and tokenizer ({name}). Copy it again")
+            raise LmlabError(f"The weights in {source} do not fit its model and tokenizer ({name}). {_way_out()}")
         expected[name].data = weights[name].to(torch.float32, copy=copy)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from lmlab.cli import attention, chat, export, tasks, training, translation, using, vectors
+from lmlab.cli import attention, chat, checking, export, tasks, training, translation, using, vectors
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
@@ -14,6 +14,7 @@ from lmlab.messages import show_messages
 COMMANDS = [
     training.train,
     training.prepare,
+    checking.check,
     using.generate,
     chat.chat,
     using.score,

@@ -10,8 +10,10 @@ from typing import Any, ClassVar, Literal, Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from lmlab.errors import LmlabError
 from lmlab.hardware import Kernel
 from lmlab.interfaces import State, Tokenizer
+from lmlab.models.estimator import ESTIMATORS
 from lmlab.nn.layout import Layout
 from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Registry, Spec
@@ -39,6 +41,8 @@ class Output:
 
 
 class Backbone(nn.Module, ABC):
+    """A new one sets `direction`, `embedding` and `width`, and defines `forward`."""
+
     direction: Direction
     embedding: Any  # a module from ids to vectors: a table, unless the architecture `spells`
     width: int  # of the hidden states that it gives
@@ -52,7 +56,7 @@ class Backbone(nn.Module, ABC):
     def matrices(self) -> list[nn.Parameter]:
         """The weights that multiply, as against those that are looked up."""
         tables = {module.weight for module in self.modules() if isinstance(module, nn.Embedding)}
-        return [weight for weight in self.parameters() if weight.ndim == 2 and weight not in tables]
+        return [weight for weight in self.parameters() if weight.ndim >= 2 and weight not in tables]
 
     def bind(self, tokenizer: Tokenizer) -> None:
         """Learn what the ids stand for. Only a network that reads spellings needs to."""
@@ -66,18 +70,18 @@ class Backbone(nn.Module, ABC):
         hidden = self(tokens, layout).hidden
         return hidden if wanted is None else hidden[wanted]
 
-    @abstractmethod
-    def empty_state(self) -> Memory: ...
+    def empty_state(self) -> Memory:
+        """Only a network that writes text needs one."""
+        raise LmlabError(f"{type(self).__name__} keeps no state. Give it empty_state, or make it a SimpleBackbone")
 
-    @abstractmethod
     def flops_per_token(self, length: int) -> int:
         """Of the matrix products in a forward and a backward pass, over sequences of this length."""
+        return 6 * sum(matrix.numel() for matrix in self.matrices())
 
-    @abstractmethod
     def activations_per_token(self) -> int:
         """Roughly how many numbers a token leaves for the backward pass."""
+        return self.width + 4 * sum(map(len, self.matrices()))
 
-    @abstractmethod
     def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
         """Take the hardware's choices for training. The weights' names and meaning stay the same."""
 
@@ -125,7 +129,7 @@ class Architecture(Spec, frozen=True):
     tied: bool  # whether the vocabulary head shares the embedding table
 
     def build(self, vocabulary: int) -> Backbone:
-        raise NotImplementedError
+        raise LmlabError(f"model.kind={self.kind} builds nothing. Give {type(self).__name__} a method build")
 
     @property
     def limit(self) -> int | None:
@@ -146,4 +150,4 @@ class Architecture(Spec, frozen=True):
         return nn.Parameter(table.detach() * _HEAD_GAIN / backbone.width)
 
 
-ARCHITECTURES: Registry[Architecture] = Registry("model.kind")
+ARCHITECTURES: Registry[Architecture] = Registry("model.kind", Architecture, ("pretrained", *ESTIMATORS))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lmlab.data import TokenStore
 
 # By name, so that using one loads no other.
-_ESTIMATORS = {"ngram": "lmlab.models.ngram:NgramSpec", "word2vec": "lmlab.models.word2vec:Word2VecSpec"}
+ESTIMATORS = {"ngram": "lmlab.models.ngram:NgramSpec", "word2vec": "lmlab.models.word2vec:Word2VecSpec"}
 
 
 @dataclass(frozen=True)
@@ -63,5 +63,5 @@ class Estimator(Spec, frozen=True):
 
 def parse_estimator(values: Mapping[str, Any]) -> Estimator | None:
     """None if the kind is not an estimator's."""
-    name = _ESTIMATORS.get(str(values.get("kind")))
+    name = ESTIMATORS.get(str(values.get("kind")))
     return parse(resolve_name(name), values, "model") if name else None

@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lmlab.hardware import Kernel
 from lmlab.models.backbone import ARCHITECTURES, Architecture, Backbone, Output
 from lmlab.models.streaming import Carry
 from lmlab.nn.layout import Layout
@@ -41,12 +40,3 @@ class Static(Backbone):
 
     def empty_state(self) -> Carry:
         return Carry(None)
-
-    def flops_per_token(self, length: int) -> int:
-        return 0
-
-    def activations_per_token(self) -> int:
-        return self.width
-
-    def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
-        """There is nothing to choose."""

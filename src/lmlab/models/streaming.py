@@ -10,7 +10,6 @@ import msgspec
 import torch
 from torch import Tensor
 
-from lmlab.hardware import Kernel
 from lmlab.models.backbone import Architecture, Backbone, Direction
 from lmlab.nn.layout import Layout
 from lmlab.nn.vocabulary import VocabularyHead
@@ -50,12 +49,6 @@ class Streaming(Backbone):
 
     def empty_state(self) -> Carry:
         return Carry(None)
-
-    def flops_per_token(self, length: int) -> int:
-        return 6 * sum(matrix.numel() for matrix in self.matrices())
-
-    def accelerate(self, attention: Kernel | None, compiled: bool) -> None:
-        """There is no attention, and nothing that compilation would fuse."""
 
     def _before(self, state: Carry | None, layout: Layout) -> Tensor:  # (B, S)
         if state is None or state.values is None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
+from msgspec import UNSET, UnsetType, to_builtins
 from msgspec.structs import force_setattr
 from torch import Tensor, nn
 
@@ -24,6 +25,7 @@ from lmlab.nn.feed_forward import Activation, FeedForward
 from lmlab.nn.layout import Layout
 from lmlab.nn.norms import RMSNorm
 from lmlab.nn.positions import POSITIONS, Geometry
+from lmlab.nn.variants import STANDARD, parse_variant
 from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Fraction, Positive
 
@@ -56,6 +58,8 @@ class TransformerSpec(Architecture, frozen=True):
     attention_dropout: Fraction | None = None  # None: as `dropout`
     pooler: Literal["tanh", "relu"] | None = None  # the activation of the layer that its classifiers start with
     scaled_embeddings: bool = False  # by the root of the width, so that a tied table suits both of its uses
+    # A variant's kind, alone or with its settings. The standard is left unset, and so out of bundles and fingerprints.
+    attention: str | dict[str, Any] | UnsetType | None = UNSET
 
     def __post_init__(self) -> None:
         for name in ("heads", "kv_heads", "head_width", "attention_scale", "segments", "position_offset"):
@@ -71,12 +75,21 @@ class TransformerSpec(Architecture, frozen=True):
         force_setattr(self, "attention_scale", self.attention_scale or self.head_width**-0.5)
         if heads % self.kv_heads:
             raise LmlabError(f"model.kv_heads={self.kv_heads} does not divide model.heads={heads}. Change one of them")
+        variant = {"kind": self.attention} if isinstance(self.attention, str) else self.variant
+        if variant is not None:
+            settings = to_builtins(parse_variant(variant)[1])  # with the defaults, which the variant's file may change
+            variant = None if variant["kind"] == STANDARD else {"kind": variant["kind"], **settings}
+        force_setattr(self, "attention", variant or UNSET)
         POSITIONS[self.positions]
         if self.positions == "rope" and self.head_width % 2:
             raise LmlabError(
                 f"model.positions=rope turns pairs of features, but a head has {self.head_width}. "
                 "Change model.width, model.heads or model.head_width"
             )
+
+    @property
+    def variant(self) -> dict[str, Any] | None:
+        return self.attention if isinstance(self.attention, dict) else None
 
     @property
     def hidden(self) -> int:
@@ -113,9 +126,12 @@ class Stack(nn.Module):
         if self.segments is not None:
             nn.init.normal_(self.segments.weight, std=scale * (spec.init != "neighbours"))
         self.dropout = Dropout(spec.dropout)
+        variant, settings = parse_variant(spec.variant) if spec.variant else (None, None)
+        self.packs = not self.positions.biased and (variant is None or variant.packs)
+        self.plain = not self.positions.biased and variant is None  # whether no layer holds a tensor of all scores
         blocks = [
             Block(
-                Attention(shape),
+                variant(shape, settings) if variant else Attention(shape),
                 CrossAttention(shape) if cross else None,
                 FeedForward(spec.width, spec.hidden, spec.activation, spec.gated, spec.bias),
                 partial(norm, spec.width),
@@ -138,7 +154,8 @@ class Stack(nn.Module):
         sources: Sequence[tuple[View, Tensor, Tensor]] | None = None,
     ) -> Output:
         """From the tokens' vectors (N, D). `sources` has what each layer's cross-attention takes."""
-        spec, view = self.spec, View.of(layout, self.positions, self.spec.causal, [] if trace else None)
+        spec = self.spec
+        view = View.of(layout, self.positions, spec.causal, [] if trace else None, explicit=bool(spec.variant))
         x = x * spec.width**0.5 if spec.scaled_embeddings else x
         if self.segments is not None:
             paired = layout.segments is not None and spec.segments > 1
@@ -162,8 +179,7 @@ class Transformer(Stack, Backbone):
         super().__init__(spec)
         self.width, self.direction = spec.width, "causal" if spec.causal else "bidirectional"
         # The blocked kernel is causal, and has neither dropout nor a bias.
-        plain = spec.causal and not self.shape.dropout and spec.positions != "relative"
-        self.kernels = ("fused", "blocked") if plain else ("fused",)
+        self.kernels = ("fused", "blocked") if self.plain and spec.causal and not self.shape.dropout else ("fused",)
         self.embedding = nn.Embedding(vocabulary, spec.width)
         nn.init.normal_(self.embedding.weight, std=self.geometry.scale / spec.width ** (0.5 * spec.scaled_embeddings))
         initialisation.wire(spec.init, self.embedding, self.blocks, self.geometry, self.positions)
@@ -172,7 +188,7 @@ class Transformer(Stack, Backbone):
         return self.read(self.embedding(tokens), layout, state, trace)
 
     def encode(self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None) -> Tensor:
-        if layout.slots is not None and self.spec.positions != "relative":
+        if layout.slots is not None and self.packs:
             layout = layout.packed()
         return self.read(self.embedding(tokens), layout, wanted=wanted).hidden
 
@@ -183,7 +199,7 @@ class Transformer(Stack, Backbone):
 
     def activations_per_token(self) -> int:
         spec = self.spec
-        scores = 4 * spec.heads * spec.context if spec.positions == "relative" else 0
+        scores = 0 if self.plain else 4 * spec.heads * spec.context
         each = (12 + 8 * spec.qk_norm) * spec.width + (2 + 2 * spec.gated) * spec.hidden + scores
         return self._attentions() * each
 

@@ -34,7 +34,10 @@ class View:
     weights: list[Tensor] | None  # if a list, each layer adds its (B, H, T, S) attention weights
 
     @classmethod
-    def of(cls, layout: Layout, positions: Positions, causal: bool, weights: list[Tensor] | None) -> Self:
+    def of(
+        cls, layout: Layout, positions: Positions, causal: bool, weights: list[Tensor] | None, explicit: bool = False
+    ) -> Self:
+        """An `explicit` one always has a bias. There padding sees itself, so that a narrower mask leaves it a key."""
         bias, hidden = positions.bias(layout), None
         from_the_start = layout.span == layout.columns
         sees_everything = layout.positions.numel() == 1
@@ -43,9 +46,10 @@ class View:
             if causal:
                 hidden |= layout.positions[:, None, None, :] > layout.positions[:, None, :, None]
         elif not causal:
-            if layout.slots is not None or weights is not None:
+            if explicit or layout.slots is not None or weights is not None:
                 hidden = layout.positions >= layout.lengths()[:, None, None, None]
-        elif bias is not None or weights is not None or not (from_the_start or sees_everything):
+                hidden = hidden & (layout.distances() != 0) if explicit else hidden
+        elif explicit or bias is not None or weights is not None or not (from_the_start or sees_everything):
             hidden = torch.arange(layout.span, device=layout.positions.device) > layout.positions[:, None, :, None]
         if hidden is not None:
             bias = torch.where(hidden, -torch.inf, 0.0 if bias is None else bias)
@@ -75,30 +79,30 @@ class Heads(nn.Module):
         self.scale, self.dropout = shape.scale, shape.dropout
         self.kernel: Kernel = "fused"
 
-    def _attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:  # q (B, H, T, K); k, v (B, G, S, K)
         rate = self.dropout if self.training else 0.0
         if view.weights is not None:
             view.weights.append(self._weights(q, k, view.bias))
         causal = view.causal and view.bias is None and q.shape[2] > 1
         if self.kernel == "blocked" and q.requires_grad and causal and not rate:
-            matrices = (part.flatten(0, 1) for part in (q, self._ungrouped(k), self._ungrouped(v)))
+            matrices = (part.flatten(0, 1) for part in (q, self.ungrouped(k), self.ungrouped(v)))
             return BlockedAttention.apply(*matrices, self.scale).view_as(q)
         half = q.is_cpu and q.dtype == torch.bfloat16
         if half and k.shape[2] <= _SHORT and q.shape[2] > 1:  # Products this small are several times slower in it.
             with autocast(q.device, torch.float32):
-                return self._attend(q.float(), k.float(), v.float(), replace(view, weights=None)).to(q.dtype)
+                return self.attend(q.float(), k.float(), v.float(), replace(view, weights=None)).to(q.dtype)
         # A CPU's fused kernel has no dropout, and in bfloat16 its backward pass takes twice as long as this one.
         if q.is_cpu and not causal and (rate or (half and q.requires_grad and k.shape[2] <= KEPT_SPAN)):
-            return dropout(self._weights(q, k, view.bias), rate) @ self._ungrouped(v)
+            return dropout(self._weights(q, k, view.bias), rate) @ self.ungrouped(v)
         return F.scaled_dot_product_attention(
             q, k, v, view.bias, rate, causal, scale=self.scale, enable_gqa=self.group > 1
         )
 
     def _weights(self, q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
-        scores = self.scale * q @ self._ungrouped(k).mT
+        scores = self.scale * q @ self.ungrouped(k).mT
         return (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1)
 
-    def _ungrouped(self, x: Tensor) -> Tensor:
+    def ungrouped(self, x: Tensor) -> Tensor:
         return x.repeat_interleave(self.group, 1) if self.group > 1 else x
 
 
@@ -119,7 +123,7 @@ class Attention(Heads):
         q, k, v = (part.to(v.dtype).transpose(1, 2) for part in (q, k, v))
         if cache is not None:
             k, v = cache.extend(k, v, view.layout)
-        mixed = view.layout.unpad(self._attend(q, k, v, view).transpose(1, 2))
+        mixed = view.layout.unpad(self.attend(q, k, v, view).transpose(1, 2))
         return self.out(mixed if wanted is None else mixed[wanted])
 
 
@@ -138,5 +142,5 @@ class CrossAttention(Heads):
 
     def forward(self, x: Tensor, view: View, keys: Tensor, values: Tensor) -> Tensor:  # (N, D) -> (N, D)
         q = self.query_norm(view.layout.pad(self.query(x)).unflatten(-1, (-1, self.head_width)))
-        mixed = self._attend(q.to(values.dtype).transpose(1, 2), keys, values, view)
+        mixed = self.attend(q.to(values.dtype).transpose(1, 2), keys, values, view)
         return self.out(view.layout.unpad(mixed.transpose(1, 2)))

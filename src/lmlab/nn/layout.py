@@ -42,6 +42,11 @@ class Layout:
     def lengths(self) -> Tensor:  # (B,)
         return torch.tensor(self.sizes, device=self.positions.device)
 
+    def distances(self) -> Tensor:  # (B or 1, 1, T, S)
+        """How far each of the S keys, the cached ones too, stands before each query. Negative for a later one."""
+        keys = torch.arange(self.span, device=self.positions.device)[None] if self.owners is None else self.positions
+        return self.positions[:, None, :, None] - keys[:, None, None, :]
+
     def mirror(self) -> Tensor:  # (N,)
         """The order that reverses each sequence in its place, and so also undoes itself."""
         sizes = np.array(self.sizes)

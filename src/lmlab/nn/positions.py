@@ -52,8 +52,12 @@ class Positions(nn.Module):
     def bias(self, layout: Layout) -> Tensor | None:  # (B or 1, H, T, S)
         return None
 
+    @property
+    def biased(self) -> bool:
+        return type(self).bias is not Positions.bias
 
-POSITIONS: Registry[Positions] = Registry("model.positions")
+
+POSITIONS: Registry[Positions] = Registry("model.positions", Positions)
 
 
 def frequencies(features: int, base: float) -> Tensor:
@@ -117,7 +121,7 @@ class Relative(Positions):
 
     def bias(self, layout: Layout) -> Tensor:
         side = self.BUCKETS if self.causal else self.BUCKETS // 2
-        back = layout.positions[..., None] - torch.arange(layout.span, device=layout.positions.device)
+        back = layout.distances()[:, 0]
         distance, exact = back.clamp(min=0) if self.causal else back.abs(), side // 2
         coarse = exact + ((distance.clamp(min=exact) / exact).log() / math.log(self.FAR / exact) * exact).long()
         buckets = torch.where(distance < exact, distance, coarse.clamp(max=side - 1))

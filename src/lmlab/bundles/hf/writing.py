@@ -49,8 +49,11 @@ _NEW_PAD = "<|pad|>"
 
 def write(stored: Stored, folder: Path) -> None:
     try:
-        if not isinstance(spec := stored.architecture, TransformerSpec):
-            raise Unsupported(f"model.kind={spec.kind}")
+        spec = stored.architecture
+        if not isinstance(spec, TransformerSpec) or type(spec) not in (TransformerSpec, EncoderDecoderSpec):
+            raise Unsupported(f"model.kind={spec.kind}")  # A user's subclass may build anything.
+        if spec.variant:
+            raise Unsupported(f"model.attention={spec.variant['kind']}")
         if stored.head and isinstance(spec, EncoderDecoderSpec):
             raise Unsupported(f"a head for task={stored.task} on the encoder of an encoder-decoder")
         family = _choose_family(stored, spec)
