@@ -13,6 +13,7 @@ defaults:
 seed: 0
 run_dir: null # null: a new dated folder under runs/
 resume: null # a run folder to continue
+page: null # compare or scaling: what a sweep ends with, beside its ranking
 batch_size: ${size.batch_size} # sequences in one optimizer step
 
 # Setting one of the five replaces the default. Of several, the first to run out ends the run.

@@ -1,6 +1,6 @@
 """Train, evaluate and run language models.
 
-`load`, `train`, `sweep` and `check` are imported on first use, so that `import lmlab` costs nothing.
+Its functions are imported on first use, so that `import lmlab` costs nothing.
 """
 
 from importlib import import_module
@@ -11,12 +11,14 @@ from lmlab.errors import LmlabError
 if TYPE_CHECKING:
     from lmlab.api import load
     from lmlab.checks import check
-    from lmlab.run import train
-    from lmlab.sweeps import sweep
+    from lmlab.studies.comparison import compare
+    from lmlab.studies.scaling import scaling
+    from lmlab.sweeps import sweep, train
 
-__all__ = ["LmlabError", "check", "load", "sweep", "train"]
+__all__ = ["LmlabError", "check", "compare", "load", "scaling", "sweep", "train"]
 
-_HOMES = {"load": "lmlab.api", "train": "lmlab.run", "sweep": "lmlab.sweeps", "check": "lmlab.checks"}
+_HOMES = {"load": "lmlab.api", "train": "lmlab.sweeps", "sweep": "lmlab.sweeps", "check": "lmlab.checks"}
+_HOMES |= {"compare": "lmlab.studies.comparison", "scaling": "lmlab.studies.scaling"}
 
 
 def __getattr__(name: str) -> Any:

@@ -57,6 +57,7 @@ class RunSpec(Spec, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     run_dir: str | None
     resume: str | None
+    page: Literal["compare", "scaling"] | None = None  # Only a sweep reads it.
     tokenizer: TokenizerSpec | None = None  # A pretrained model brings its own.
     head: HeadSettings | None = None
     masking: MaskingSpec | None = None
@@ -197,7 +198,7 @@ def build_plan(spec: RunSpec, material: Corpus | Examples, start: Stored, ranks:
     elif isinstance(model, PretrainedSpec):
         network.dropout = not course.is_short(budget.steps) if model.dropout == "auto" else model.dropout
         network.train()
-    sharded = ranks.count > 1 and spec.trainer.strategy == "fsdp"
+    sharded = spec.trainer.shards(ranks.count)
     recomputes = spec.trainer.activation_checkpointing
     work = hardware.Workload(
         width=network.architecture.width,

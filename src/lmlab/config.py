@@ -17,6 +17,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -40,6 +41,14 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
         return _values(hydra.compose("config", arguments))
 
 
+def names_sweep(overrides: Sequence[str], config_dir: Path | None) -> bool:
+    """Whether they choose an experiment that is a sweep, as Hydra's `hydra.mode: MULTIRUN` says."""
+    if not (chosen := [override for override in overrides if override.startswith("experiment=")]):
+        return False
+    with _hydra(arguments := _arguments(chosen, config_dir, sweeping=False)):
+        return hydra.compose("config", arguments, return_hydra_config=True).hydra.mode == RunMode.MULTIRUN
+
+
 @dataclass(frozen=True)
 class SweepPlan:
     """Overrides of which some give several values."""
@@ -48,6 +57,7 @@ class SweepPlan:
     hydra: DictConfig  # the settings of the sweeper and the launcher
     run_dir: str | None
     monitor: str  # of the first job
+    page: str | None
 
     @classmethod
     def of(cls, overrides: Sequence[str], config_dir: Path | None) -> Self:
@@ -60,9 +70,11 @@ class SweepPlan:
                 # Another model or data set may lack a key. That should be told before a folder is made.
                 for choice in _each(argument) if (_CONF / key_of(argument)).is_dir() else ():
                     hydra.compose("config", [*firsts[:place], choice, *firsts[place + 1 :]])
+            if first.page not in (None, "compare", "scaling"):
+                raise LmlabError(f"page={first.page} is not known. Choose from compare, scaling")
             if first.resume:
                 raise LmlabError(f"resume={first.resume} is not a sweep. Leave -m out")
-            return cls(arguments, first.hydra, first.run_dir and str(first.run_dir), first.monitor)
+            return cls(arguments, first.hydra, first.run_dir and str(first.run_dir), first.monitor, first.page)
 
     @property
     def keys(self) -> set[str]:

@@ -17,6 +17,7 @@ from lmlab.errors import LmlabError
 RUN_CONFIG = "config.yaml"
 RUN_CHECKPOINTS = "checkpoints"
 RUN_BUNDLE = "model"
+RUN_REPORT = "report.html"
 SWEEP_RECORD = "sweep.json"
 TOKENIZER_FOLDER = "tokenizer"  # in a bundle
 

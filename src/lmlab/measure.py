@@ -15,6 +15,7 @@ from lmlab.training.budget import Progress
 from lmlab.training.folder import RunFolder
 
 if TYPE_CHECKING:
+    from lmlab.evaluation.tasks import Report
     from lmlab.training.plan import Plan
 
 log = logging.getLogger("lmlab")
@@ -22,7 +23,8 @@ log = logging.getLogger("lmlab")
 
 def measure(
     folder: RunFolder, material: Material, progress: Progress, parameters: int, plan: Plan | None = None, **options: Any
-) -> api.Model:
+) -> tuple[api.Model, Report | None]:
+    """Write the figures. Gives the model, and any report on its validation examples."""
     metrics = {
         "parameters": parameters,
         "train/steps": progress.steps,
@@ -30,14 +32,20 @@ def measure(
         "train/seconds": progress.seconds,
         "train/tokens_per_second": progress.tokens / progress.seconds,
     }
+    if plan:
+        metrics["train/flops"] = float(progress.tokens * plan.course.network.flops_per_token(plan.course.length))
     # From the bundle, so that the figures are those of the saved model. Only the corpus can spell all of its ids.
     tokenizer = material.tokenizer if isinstance(material, data.Corpus) else None
-    model = api.load(folder.path, **options)
+    model, reports = api.load(folder.path, **options), {}
     if tokenizer and model.parts.network:
         model.parts.network.backbone.bind(tokenizer)
         model.tokenizer = tokenizer
     if not isinstance(material, data.Corpus):
-        metrics |= (plan and _measure_course(plan, model, material)) or _measure_task(model, material, folder)
+        if plan and plan.course.measures:
+            metrics |= _measure_course(plan, model, material)
+        else:
+            reports = {split: model.report(records) for split, records in splits_of(material, "val", "test")}
+            metrics |= _measure_task(model, reports, folder)
     elif model.parts.masked or model.parts.translator:
         for split, store in splits_of(material, "val", "test"):
             metrics |= {f"{split}/{name}": value for name, value in model.restoration(store.tokens[1:]).items()}
@@ -51,23 +59,23 @@ def measure(
             metrics |= {f"{split}/{name}": value for name, value in measures.items()}
     with replace_file(folder.metrics) as draft:
         draft.write_bytes(to_json(metrics, indent=2).encode() + b"\n")
-    return model
+    return model, reports.get("val")
 
 
 def _measure_course(plan: Plan, model: api.Model, examples: Examples) -> dict[str, float]:
     assert model.parts.stored
+    stored = model.parts.stored()
     return {
         f"{split}/{name}": value
         for split, records in splits_of(examples, "val", "test")
-        for name, value in (plan.course.measure(model.parts.stored(), records, plan.hardware, True) or {}).items()
+        for name, value in plan.course.measure(stored, records, plan.hardware, True).items()
     }
 
 
-def _measure_task(model: api.Model, examples: Examples, folder: RunFolder) -> dict[str, float]:
+def _measure_task(model: api.Model, reports: dict[str, Report], folder: RunFolder) -> dict[str, float]:
     metrics: dict[str, float] = {}
     signatures: dict[str, str] = {}
-    for split, records in splits_of(examples, "val", "test"):
-        report = model.report(records)
+    for split, report in reports.items():
         metrics |= {f"{split}/{name}": value for name, value in report.metrics.items()}
         signatures |= {f"{split}/{name}": signature for name, signature in report.signatures.items()}
         for what, count in report.notes.items():

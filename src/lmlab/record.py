@@ -14,17 +14,17 @@ from lmlab.files import replace_file
 from lmlab.training.folder import RunFolder
 
 _LIBRARIES = ("lmlab", "torch", "lightning", "hydra-core", "sentencepiece", "numpy")
-_FACTS = ("id", "fingerprint", "hardware", "versions")
+_FACTS = ("id", "fingerprint", "held_out", "hardware", "versions")
 _PLACING = ("device", "devices", "nodes", "strategy")  # what trainer=NAME chooses
 # These do not define a run. The fingerprint speaks for data and tokenizer, wherever the files now lie.
-_FREE = ("run_dir", "resume", "trainer", "logger", "size", "data", "tokenizer")
+_FREE = ("run_dir", "resume", "page", "trainer", "logger", "size", "data", "tokenizer")
 
 
 def to_yaml(values: Values) -> str:
     return yaml.safe_dump(values, allow_unicode=True, sort_keys=False)
 
 
-def write(folder: RunFolder, values: Values, fingerprint: str, hardware: str) -> None:
+def write(folder: RunFolder, values: Values, fingerprint: str, held_out: Values, hardware: str) -> None:
     """A run keeps its id when its budget changes."""
     run_id = read(folder)["id"] if folder.config.exists() else secrets.token_hex(8)
     installed = {
@@ -33,7 +33,7 @@ def write(folder: RunFolder, values: Values, fingerprint: str, hardware: str) ->
         for distribution in metadata.distributions(name=name)
     }
     versions = {"python": platform.python_version()} | installed
-    facts = dict(zip(_FACTS, [run_id, fingerprint, hardware, versions], strict=True))
+    facts = dict(zip(_FACTS, [run_id, fingerprint, held_out, hardware, versions], strict=True))
     with replace_file(folder.config) as draft:
         draft.write_bytes(to_yaml(values | {"resume": None} | facts).encode())
 
@@ -55,6 +55,12 @@ def resumed(folder: RunFolder, values: Values, overrides: list[str]) -> Values:
         elif key != "resume":
             raise LmlabError(f"resume= goes on with the run's own settings, so {key} can't be given with it")
     return stored | dict.fromkeys(["run_dir", "resume"], str(folder.path))
+
+
+def recipe(stored: Values) -> str:
+    """Equal for runs that differ only by their seed."""
+    apart = {*_FACTS, *_FREE, "seed"} - {"fingerprint", "trainer"}
+    return repr({key: value for key, value in stored.items() if key not in apart})
 
 
 def extends(folder: RunFolder, values: Values) -> bool:

@@ -13,11 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from lmlab import api, build, config, data, record, summary
+from lmlab import api, build, config, data, held_out, record, summary
 from lmlab.errors import LmlabError
 from lmlab.material import Material, gather
 from lmlab.measure import measure
 from lmlab.messages import command, show_messages
+from lmlab.run_page import write_run_page
 from lmlab.specs import parse
 from lmlab.training.budget import Progress
 from lmlab.training.estimation import Estimation, estimate
@@ -141,7 +142,9 @@ class _Job:
         if folder.config.exists() and not folder.checkpoint.exists():
             log.info(f"{folder.path} has no checkpoint to go on from: starting from the first step")
         if extends or not folder.config.exists():
-            record.write(folder, self.values, self.fingerprint, str(self.plan.hardware))
+            record.write(
+                folder, self.values, self.fingerprint, held_out.describe(self.material), str(self.plan.hardware)
+            )
         self.held.enter_context(self.tracker.started(self.spec.logger, folder, record.read(folder)))
         return folder
 
@@ -165,12 +168,14 @@ class _Job:
 
     def _finish(self, folder: RunFolder, progress: Progress, parameters: int, **options: Any) -> Run:
         folder.write_history(progress.history)
-        model, material = measure(folder, self.material, progress, parameters, **options), self.material
+        material = self.material
+        model, report = measure(folder, material, progress, parameters, **options)
         summary.show_metrics(metrics := folder.read_metrics())
         self.tracker.curves(progress.history)
-        self.tracker.results(metrics, partial(summary.samples, model, material, self.spec.seed))
+        self.tracker.results(metrics, samples := summary.samples(model, material, self.spec.seed))
+        write_run_page(folder, model, material, progress.history, samples, report)
         if isinstance(material, data.Corpus):
-            summary.show_sample(folder.path, model, material, self.spec.seed)
+            summary.show_sample(folder.path, model, material, samples)
         else:
             summary.show_example(folder.path, model, material)
         return Run(folder.path, metrics)

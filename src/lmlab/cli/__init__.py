@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from lmlab.cli import attention, chat, checking, export, tasks, training, translation, using, vectors
+from lmlab.cli import attention, chat, checking, export, studies, tasks, training, translation, using, vectors
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
@@ -15,6 +15,8 @@ COMMANDS = [
     training.train,
     training.prepare,
     checking.check,
+    studies.compare,
+    studies.scaling,
     using.generate,
     chat.chat,
     using.score,

@@ -24,7 +24,7 @@ _OUTPUT = [
     Option(["--output"], type=Path, metavar="FILE", help="Write the results here."),
     Option(["--json", "as_json"], is_flag=True, help="Give each result as a JSON object on one line."),
 ]
-_HARDWARE = [
+HARDWARE = [
     Option(["--device"], default=AUTO, metavar="NAME", help="cpu, cuda, cuda:N or mps."),
     Option(["--precision"], default=AUTO, metavar="NAME", help="float32, bfloat16, float16 or int16."),
     Option(["--batch-size"], type=int, metavar="N", help="How many sequences to run at once."),
@@ -48,14 +48,14 @@ def model_command(name: str, text: str, parallel: bool = False) -> Callable[[Cal
 
     def decorate(function: Callable[..., None]) -> click.Command:
         def run(model: str, output: Path | None, as_json: bool, argument: str | None = None, **values: Any) -> None:
-            reading, hardware = ({str(o.name): values.pop(str(o.name)) for o in group} for group in (_INPUT, _HARDWARE))
+            reading, hardware = ({str(o.name): values.pop(str(o.name)) for o in group} for group in (_INPUT, HARDWARE))
             with Input(argument, **reading, parallel=parallel) as given, results(output, given, model) as out:
                 function(Call(given, out, output, as_json, partial(load, model, **hardware)), **values)
 
         command = click.command(name, epilog=MODEL_HELP)(function)
         first = [Argument(["model"], metavar="MODEL"), Argument(["argument"], required=False, metavar=f"[{text}]")]
         command.params, command.callback = (
-            [*first[: 1 + bool(text)], *command.params, *_INPUT, *_OUTPUT, *_HARDWARE],
+            [*first[: 1 + bool(text)], *command.params, *_INPUT, *_OUTPUT, *HARDWARE],
             run,
         )
         return command

@@ -12,7 +12,6 @@ from click import argument, option
 
 from lmlab.api.predictions import Predictions, Result, Tagging
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.reports import report_lines
 from lmlab.cli.streams import from_argument
 from lmlab.cli.translation import search_options
 from lmlab.errors import LmlabError
@@ -73,13 +72,14 @@ def evaluate(
 
     For a language model, give its perplexities on a text, or its results in the exams that --tasks names.
     """
+    from lmlab.report.evaluation import report_lines
+
     given = call.given
     if bool(tasks) == (given.file is not None) or (not tasks and (shots, limit) != (None, None)):
         raise LmlabError("evaluate reads a file: name it with --input. For exams give --tasks, with --shots or --limit")
     if given.file is None:
-        names = [name for listed in tasks for name in ([listed] if Path(listed).is_file() else listed.split(","))]
         reading = {name: given.reading.get(name) for name in ("encoding", "format")}
-        for task, figures in call.load().evaluate_tasks(names, shots=shots, limit=limit, **reading).items():
+        for task, figures in call.load().evaluate_tasks(exam_names(tasks), shots=shots, limit=limit, **reading).items():
             cells = [f"{name} {value:.4f}" for name, value in figures.items()]
             print(to_json({"task": task} | figures) if call.as_json else "\t".join([task, *cells]), file=call.out)
         return
@@ -93,6 +93,10 @@ def evaluate(
         print(to_json(report.metrics | {name: table for name, table in tables.items() if table}), file=call.out)
     else:
         call.out.writelines(f"{line}\n" for line in report_lines(report))
+
+
+def exam_names(given: tuple[str, ...]) -> list[str]:
+    return [name for listed in given for name in ([listed] if Path(listed).is_file() else listed.split(","))]
 
 
 def _write_table(call: Call, predictions: Predictions, details: bool) -> bool:

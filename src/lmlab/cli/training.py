@@ -7,6 +7,7 @@ from click import Choice, IntRange, argument, command, option
 
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
+from lmlab.files import RUN_REPORT
 
 _overrides = argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
 _config_dir = option("--config-dir", type=Path, metavar="DIR", help="A folder of your own models, data or experiments.")
@@ -27,11 +28,12 @@ def train(overrides: Sequence[str], config_dir: Path | None, cfg: str | None, mu
 
     if cfg:
         print(record.to_yaml(run.settings(overrides, config_dir)), end="", flush=True)
-    elif multirun or sweeps.resumes_sweep(overrides):
+    elif multirun or sweeps.is_sweep(overrides, config_dir):
         done = sweeps.sweep(overrides, config_dir, jobs)
         print(f"\n{done.ranking}\nSaved in {done.path}", flush=True)
-        if failed := len(done.ranking.failed):
-            raise LmlabError(f"{failed} job(s) failed. To run only those again, give resume={done.path}")
+        if done.study:
+            print(f"\n{done.study}\n\nOpen {done.path / RUN_REPORT}", flush=True)
+        done.check()
     elif jobs:
         raise LmlabError("--jobs is for a sweep. Add -m, or for one run on several devices trainer=ddp")
     else:

@@ -35,8 +35,8 @@ class Answerer:
         return self._going_on.stream_from(self.prompt(messages, settings), settings.seed, settings)
 
     def prompt(self, messages: Sequence[Message], settings: Settings) -> Prompt:
-        """The oldest turns give way to the answer, which gets up to half of the context. The system's message stays."""
-        room, kept = self.context - min(settings.max_tokens, self.context // 2), list(messages)
+        """The oldest turns give way to the answer. The system's message stays."""
+        room, kept = settings.prompt_room(self.context), list(messages)
         while len(ids := self.chat.prompt(kept)) > room:
             asked = [place for place, message in enumerate(kept) if message.role == "user"]
             if len(asked) < 2:

@@ -51,6 +51,10 @@ class Settings:
         """The rows of a batch that one prompt takes."""
         return self.beams or 1
 
+    def prompt_room(self, context: int) -> int:
+        """What is left of a context when the answer has up to half of it."""
+        return context - min(self.max_tokens, context // 2)
+
     @property
     def greedy(self) -> bool:
         return self.beams == 1 or (self.temperature is not None and self.temperature < COLDEST)

@@ -62,8 +62,8 @@ class Adapter(LM):
             most = given.get("max_gen_toks", _MAX_TOKENS)
             alike[Settings(most, temperature, top_p=given.get("top_p"), stop=tuple(filter(None, stops)))].append(place)
         for settings, places in alike.items():
-            context = getattr(self.model, "context", 1 << 62)
-            room, asked = context - min(settings.max_tokens, context // 2), [requests[at].args[0] for at in places]
+            room = settings.prompt_room(getattr(self.model, "context", 1 << 62))
+            asked = [requests[at].args[0] for at in places]
             prompts = [Prompt(text, ids[-room:]) for text, ids in zip(asked, self._encode(asked), strict=True)]
             texts.update(
                 zip(places, (own.text for own in self.generator.complete(prompts, places, settings)), strict=True)

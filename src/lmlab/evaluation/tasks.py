@@ -59,6 +59,7 @@ class Report:
     notes: Counter[str] = field(default_factory=Counter)
     signatures: dict[str, str] = field(default_factory=dict)  # sacreBLEU's, by metric
     lengths: dict[str, dict[str, float]] = field(default_factory=dict)  # BLEU and pairs, by the words in the source
+    outcomes: Sequence[Any] = field(default=(), repr=False, compare=False)  # of each record, under a task's head
 
 
 def evaluate(predictor: Predictor, records: Sequence[Record]) -> Report:
@@ -68,7 +69,7 @@ def evaluate(predictor: Predictor, records: Sequence[Record]) -> Report:
     report = _REPORTS[predictor.spec.task](predictor.spec, records, outcomes.each)
     loss = {} if outcomes.loss is None else {"loss": outcomes.loss}
     metrics = loss | report.metrics | {"oov_rate": outcomes.unknown / max(outcomes.tokens, 1)}
-    return replace(report, metrics=metrics, notes=outcomes.notes + report.notes)
+    return replace(report, metrics=metrics, notes=outcomes.notes + report.notes, outcomes=outcomes.each)
 
 
 def _classify(spec: HeadSpec, records: Sequence[Labelled], outcomes: Sequence[Classes]) -> Report:

@@ -5,7 +5,7 @@ activation is applied to each block of the output while it is still in the cache
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -44,4 +44,4 @@ def convert(network: nn.Module) -> None:
         layer.__class__ = _PREPACKED.get(type(layer), type(layer))
     for layer in network.modules():
         if type(layer) is FeedForward and not layer.gated and layer.activation in _FUSED:
-            layer.up.then, layer.activation = _FUSED[layer.activation], nn.Identity()
+            cast(PrepackedLinear, layer.up).then, layer.activation = _FUSED[layer.activation], nn.Identity()

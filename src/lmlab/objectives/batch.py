@@ -32,16 +32,18 @@ class Batch(ABC):
         return [self.take(slice(first, last)) for first, last in cuts]
 
 
-@dataclass
-class ListBatch(Batch, Generic[T]):
+class PlainBatch(Batch):
     """Its tensors are made on the device, a part at a time."""
 
+    def to(self, *_: Any, **__: Any) -> Self:
+        """This spares Lightning a search of the rows for tensors."""
+        return self
+
+
+@dataclass
+class ListBatch(PlainBatch, Generic[T]):
     by_row = ("rows",)
 
     rows: list[T]
     tokens: int = 0
     count: int = 0  # of the whole batch
-
-    def to(self, *_: Any, **__: Any) -> Self:
-        """This spares Lightning a search of the rows for tensors."""
-        return self

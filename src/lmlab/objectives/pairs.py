@@ -6,7 +6,7 @@ Shapes: P places that have a target, D features.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,14 +16,14 @@ from torch import Tensor
 from lmlab.hardware import Hardware
 from lmlab.models.backbone import EncoderDecoder
 from lmlab.nn.layout import Layout
-from lmlab.objectives.batch import Batch
+from lmlab.objectives.batch import PlainBatch
 from lmlab.objectives.network import Network, VocabularyNetwork
 
 Tokens = NDArray[np.integer] | Sequence[int]
 
 
 @dataclass
-class PairBatch(Batch):
+class PairBatch(PlainBatch):
     by_row = ("sources", "targets")
 
     sources: Sequence[Tokens]  # in their frames
@@ -34,10 +34,6 @@ class PairBatch(Batch):
     @property
     def count(self) -> int:
         return sum(map(len, self.targets))
-
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        """Tensors are made on the device, a part at a time."""
-        return self
 
 
 def lay_out(sequences: Sequence[Tokens], device: torch.device) -> tuple[Tensor, Layout]:

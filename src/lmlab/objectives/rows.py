@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lmlab.nn.layout import Layout
-from lmlab.objectives.batch import Batch
+from lmlab.objectives.batch import PlainBatch
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Tally:
 
 
 @dataclass
-class TaskBatch(Batch):
+class TaskBatch(PlainBatch):
     by_row = ("rows",)
 
     rows: list[Row]
@@ -59,10 +59,6 @@ class TaskBatch(Batch):
     @property
     def tokens(self) -> int:
         return sum(len(row.ids) for row in self.rows)
-
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        """Tensors are made on the device, a part at a time. This spares Lightning a search of the rows for them."""
-        return self
 
 
 def flat_ids(rows: Sequence[Row]) -> Tensor:

@@ -1,1 +1,1 @@
-"""Pictures of what a model does."""
+"""Pages, tables and pictures. They are made from plain data, and know no model."""

@@ -30,6 +30,10 @@ def legible(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     return [label if len(label) <= _LONGEST else label[: _LONGEST - 1] + "…" for label in labels], families
 
 
+def families_for(texts: Sequence[str]) -> list[str]:
+    return _choose({character for text in texts for character in text if character.isprintable()})[0]
+
+
 def _choose(characters: set[str]) -> tuple[list[str], set[str]]:
     """Few families that have the most of these between them, and the characters that none has."""
     families, first = [_FIRST], font_manager.get_font(fontManager.findfont(FontProperties(family=[_FIRST])))

@@ -4,17 +4,22 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, cast
 
-from lmlab import api, config
+from lmlab import api, config, run
 from lmlab.errors import LmlabError
 from lmlab.messages import command, show_messages
 from lmlab.processes import Crew
 from lmlab.sweeps.folder import Command, SweepFolder
 from lmlab.sweeps.jobs import Dispatch, Pool
 from lmlab.sweeps.ranking import Outcome, Ranking, rank
+from lmlab.training.folder import RunFolder
 from lmlab.training.ranks import Ranks
 from lmlab.training.settings import LANGUAGE_METRICS
+
+if TYPE_CHECKING:
+    from lmlab.studies.study import Study
 
 log = logging.getLogger("lmlab")
 
@@ -23,10 +28,15 @@ log = logging.getLogger("lmlab")
 class Sweep:
     path: Path
     ranking: Ranking  # Printed, it is the table.
+    study: "Study | None"  # the comparison or the scaling law that `page` asked for
 
     def load(self, **options: Any) -> api.Model:
         """The winner's model. Takes the options of `lmlab.load`."""
         return api.load(self.path, **options)
+
+    def check(self) -> None:
+        if failed := len(self.ranking.failed):
+            raise LmlabError(f"{failed} job(s) failed. To run only those again, give resume={self.path}")
 
 
 def sweep(overrides: Sequence[str], config_dir: Path | None = None, jobs: int | None = None) -> Sweep:
@@ -45,11 +55,31 @@ def sweep(overrides: Sequence[str], config_dir: Path | None = None, jobs: int | 
     except (KeyboardInterrupt, SystemExit):
         log.info(f"Go on with the whole sweep by\n  {command('train', f'resume={folder.path}')}")
         raise
-    return Sweep(folder.path, ranking)
+    return Sweep(folder.path, ranking, _study(plan.page, folder.path) if plan.page and ranking.tables else None)
 
 
-def resumes_sweep(overrides: Sequence[str]) -> bool:
-    return Command(list(overrides), None, None).resumed() is not None
+def train(overrides: Sequence[str] = (), config_dir: Path | None = None) -> run.Run:
+    """Train as `lmlab train` would. A sweep gives its folder, which stands for its winner, and the winner's figures."""
+    if not is_sweep(overrides, config_dir):
+        return run.train(overrides, config_dir)
+    (done := sweep(overrides, config_dir)).check()
+    return run.Run(done.path, RunFolder(done.path / winner).read_metrics() if (winner := done.ranking.winner) else {})
+
+
+def is_sweep(overrides: Sequence[str], config_dir: Path | None) -> bool:
+    """Without -m: whether they resume one, or name an experiment that is one."""
+    return Command(list(overrides), None, None).resumed() is not None or config.names_sweep(overrides, config_dir)
+
+
+def _study(page: str, folder: Path) -> "Study | None":
+    """The jobs and their ranking stand without it."""
+    make: Any = resolve_name(f"lmlab:{page}")
+    try:
+        (study := make(folder)).save(folder)
+    except LmlabError as error:
+        log.warning(f"There is no page: {error}")
+        return None
+    return study
 
 
 def _run(plan: config.SweepPlan, folder: SweepFolder, jobs: int) -> None:

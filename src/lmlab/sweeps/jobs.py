@@ -10,10 +10,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from lmlab import config
+from lmlab.finished import BY_TOKEN
 from lmlab.processes import Child, Crew, stop
 from lmlab.resources import cores
 from lmlab.sweeps.folder import SweepFolder
-from lmlab.sweeps.ranking import BY_TOKEN, Outcome
+from lmlab.sweeps.ranking import Outcome
 
 log = logging.getLogger("lmlab")
 

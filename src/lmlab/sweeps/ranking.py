@@ -1,7 +1,5 @@
 """Which of a sweep's jobs did best on validation. Figures that measure different things are never ranked together."""
 
-import hashlib
-import json
 import math
 import statistics
 from collections import defaultdict
@@ -10,14 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from lmlab import record
-from lmlab.files import TOKENIZER_FOLDER
-from lmlab.text import load_tokenizer
-from lmlab.training.folder import RunFolder
+from lmlab.finished import BY_TOKEN, Finished
 from lmlab.training.settings import LANGUAGE_METRICS
-
-BY_TOKEN = ("loss", "perplexity")  # They depend on how the text is cut.
-_ON_TOKENS = ("clm", "mlm", "bilm", "denoise")
 
 
 @dataclass(frozen=True)
@@ -34,16 +26,10 @@ class Outcome:
     def measured(self, sweep: Path) -> Self:
         if self.error:
             return self
-        metrics = (run := RunFolder(sweep / self.name)).read_metrics()
-        values, tokenizer = record.read(run), load_tokenizer(run.bundle / TOKENIZER_FOLDER)
-        task, monitor, data = values["task"], values["monitor"], values["data"]
-        digest = hashlib.sha256(b"".join(tokenizer.files().values())).hexdigest()
-        if data.get("val") not in (None, "none"):  # Then the training data has no say in it.
-            data = data | {"train": None, "limit": None}
-        by_bytes = task == "clm" and tokenizer.lossless
-        by_token = not by_bytes and (task in _ON_TOKENS or (task, monitor) == ("translate", "loss"))
-        exam = json.dumps([task, monitor, data, by_token and [digest, values.get("masking"), values.get("noise")]])
-        return replace(self, metrics=metrics, monitor=monitor, task=task, exam=exam, tokenizer=digest * by_bytes)
+        run = Finished.read(sweep / self.name)
+        monitor, tokenizer = run.values["monitor"], run.pieces * run.by_bytes
+        exam = repr([monitor, run.text(), run.rule("bits_per_byte" if run.by_bytes else monitor)])
+        return replace(self, metrics=run.metrics, monitor=monitor, task=run.task, exam=exam, tokenizer=tokenizer)
 
     def value(self, metric: str) -> float:
         return self.metrics.get(f"val/{metric}", math.nan)

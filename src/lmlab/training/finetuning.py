@@ -19,14 +19,13 @@ from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.objectives.rows import Row, Tally, TaskBatch, flat_ids
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training import assembly
-from lmlab.training.plan import Course, spread_sample
+from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.settings import AdapterSpec, HeadSettings
 
 log = logging.getLogger("lmlab")
 
 # A step goes over all weights several times, however few its tokens. So many examples can spare half of their steps.
 _BATCH, _MANY = 32, 50_000
-_LONG = 90  # the percentile of the lengths that memory is planned for
 
 
 class FineTuning(Course):
@@ -61,7 +60,7 @@ class FineTuning(Course):
             batch_size = _BATCH * (1 + (len(lengths) >= _MANY))
         self.batch_size, self.epoch_tokens = min(batch_size, len(lengths)), sum(lengths)
         self.batch_tokens = self.epoch_tokens * self.batch_size / len(lengths)
-        self.length = int(np.percentile(lengths, _LONG))
+        self.length = int(np.percentile(lengths, LONG))
         log.info(
             f"Tokens: {self.epoch_tokens:,} to train on, {tally.unknown / max(1, tally.tokens):.2%} of them unknown "
             f"({self.model.tokenizer.kind}, vocabulary {self.model.tokenizer.size:,})"

@@ -16,7 +16,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from lmlab.errors import LmlabError
-from lmlab.files import RUN_BUNDLE, RUN_CHECKPOINTS, RUN_CONFIG, publish, recover, replace_file
+from lmlab.files import RUN_BUNDLE, RUN_CHECKPOINTS, RUN_CONFIG, RUN_REPORT, publish, recover, replace_file
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def dated(cls) -> Self:
-        """A new, empty folder under runs/."""
+    def dated(cls, parent: str = "runs") -> Self:
+        """A new, empty folder."""
         stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
         for number in count(1):
-            path = Path("runs", stem if number == 1 else f"{stem}_{number}")
+            path = Path(parent, stem if number == 1 else f"{stem}_{number}")
             try:
                 path.mkdir(parents=True)
                 break
@@ -42,7 +42,7 @@ class RunFolder:
 
     @property
     def metrics(self) -> Path:
-        """Written last: a run that has it is finished."""
+        """A run that has it is finished."""
         return self.path / "metrics.json"
 
     @property
@@ -53,6 +53,10 @@ class RunFolder:
     @property
     def history(self) -> Path:
         return self.path / "history.csv"
+
+    @property
+    def report(self) -> Path:
+        return self.path / RUN_REPORT
 
     @property
     def bundle(self) -> Path:
@@ -71,12 +75,20 @@ class RunFolder:
         """Keep a copy of the results so far, if need be with the checkpoint, and mark the run as unfinished."""
         if self.bundle.exists() or resumable:
             places = (self.path / "earlier" / (f"{steps}-steps" + f"_{n}" * (n > 1)) for n in count(1))
-            files = [self.config, self.history, self.metrics, self.signatures, *[self.checkpoint] * resumable]
+            files = [
+                self.config,
+                self.history,
+                self.metrics,
+                self.report,
+                self.signatures,
+                *[self.checkpoint] * resumable,
+            ]
             with publish(next(place for place in places if not place.exists())) as draft:
                 (draft / RUN_CHECKPOINTS).mkdir()
                 for path in filter(Path.exists, [self.bundle, *files]):
                     (shutil.copytree if path.is_dir() else shutil.copy)(path, draft / path.relative_to(self.path))
         self.metrics.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
 
     def is_vacant(self) -> bool:
         """Whether it is a folder with nothing in it but hidden files, such as the lock, and a failed start's logs."""

@@ -22,14 +22,13 @@ from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.text.chat import OURS, PLAIN, Chat
 from lmlab.training import assembly
-from lmlab.training.plan import Course, spread_sample
+from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.ranks import Ranks
 from lmlab.training.settings import AdapterSpec, ChatSettings, HeadSettings
 
 log = logging.getLogger("lmlab")
 
 _BATCH, _MANY = 16, 20_000  # From so many examples on, the batch is four times as large.
-_LONG = 90  # the percentile of the lengths that memory is planned for
 _DPO_RATE = 0.1  # of the usual rate, to stay near the reference model
 
 
@@ -63,6 +62,7 @@ def snapshot(stored: Stored, hardware: Hardware) -> NeuralLanguageModel:
 
 class OnDialogues(Course):
     rows: list[Any]
+    measures = True
 
     def __init__(self, lesson: Lesson, template: str) -> None:
         self.lesson, self.examples, self.seed = lesson, lesson.examples, lesson.seed
@@ -91,7 +91,7 @@ class OnDialogues(Course):
             )
         wanted = _BATCH * (1 + 3 * (len(rows) >= _MANY)) if self.lesson.batch_size == "auto" else self.lesson.batch_size
         self.rows, self.lengths, self.batch_size = rows, lengths, min(wanted, len(rows))
-        self.epoch_tokens, self.length = sum(lengths), int(np.percentile(lengths, _LONG))
+        self.epoch_tokens, self.length = sum(lengths), int(np.percentile(lengths, LONG))
         self.batch_tokens = self.epoch_tokens * self.batch_size / len(rows)
         log.info(f"Tokens: {self.epoch_tokens:,} to train on")
 
@@ -139,7 +139,11 @@ class _OnPreferences(OnDialogues):
         pairs = assistants.encode_preferences(self.chat, records)
         self._cut = sum(max(len(pair.chosen.ids), len(pair.rejected.ids)) > length for pair in pairs)
         cut = (Ranked(pair.chosen.cut(length), pair.rejected.cut(length)) for pair in pairs)
-        return [pair for pair in cut if pair.chosen.ids != pair.rejected.ids]
+        return [
+            pair
+            for pair in cut
+            if pair.chosen.ids != pair.rejected.ids and pair.chosen.answers and pair.rejected.answers
+        ]
 
     def _plan_pairs(self, length: int) -> None:
         rows = self._encode(self.examples.train, length)

@@ -17,6 +17,8 @@ from lmlab.training.settings import OptimSpec, TrainerSpec
 
 T = TypeVar("T")
 
+LONG = 90  # the percentile of the examples' lengths that memory is planned for
+
 _SHORT_RUN, _LEAST_SHARE = 600, 1 / 3  # Beyond so many steps the rate is lowered, down to this share.
 _FEW_EPOCHS = 2
 _VALIDATIONS = 5  # trainer.validations=auto: twice an epoch, and at most so many
@@ -44,6 +46,7 @@ class Course(ABC):
     rates: dict[str, float]  # what `auto` stands for under optim, in a short run
     continued = False  # whether its head knows the task already, so that the start is a model to beat
     dropless = False  # whether dropout would spoil its loss
+    measures = False  # whether its figures need more than a bundle holds
     notes: Any = None  # plain data that later steps need, and so a checkpoint
 
     def usual_rates(self, steps: int | None) -> dict[str, float]:
@@ -67,11 +70,9 @@ class Course(ABC):
         """With what only a network can add to it. All ranks ask."""
         return batch
 
-    def measure(
-        self, model: Stored, records: Sequence[Any], hardware: Hardware, final: bool
-    ) -> dict[str, float] | None:
-        """The figures of this model on held-out records, if they need more than its bundle holds."""
-        return None
+    def measure(self, model: Stored, records: Sequence[Any], hardware: Hardware, final: bool) -> dict[str, float]:
+        """The figures of this model on held-out records, if the course `measures`."""
+        raise NotImplementedError
 
     @abstractmethod
     def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:
@@ -90,7 +91,7 @@ class Plan:
 
     @property
     def sharded(self) -> bool:
-        return self.ranks.count > 1 and self.trainer.strategy == "fsdp"
+        return self.trainer.shards(self.ranks.count)
 
     @property
     def passes(self) -> int:

@@ -23,6 +23,9 @@ class TrainerSpec(HardwareSpec, frozen=True):
     patience: Count | None
     checkpoint_seconds: Positive
 
+    def shards(self, ranks: int) -> bool:
+        return ranks > 1 and self.strategy == "fsdp"
+
 
 class LoggerSpec(Spec, frozen=True):
     kind: Literal["local", "wandb"]

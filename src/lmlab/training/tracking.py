@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,13 +46,13 @@ class Tracker:
                         self._run.log({key: row[key] for key in row if key != "step"}, int(row["step"]), commit=True)
                 self._rows = len(history)
 
-    def results(self, metrics: Mapping[str, float], samples: Callable[[], list[dict[str, str]]]) -> None:
+    def results(self, metrics: Mapping[str, float], rows: list[dict[str, str]]) -> None:
         if self._run:
             with self._harmless():
                 import wandb
 
                 self._run.summary.update(dict(metrics))
-                if rows := samples():
+                if rows:
                     self._run.log({"samples": wandb.Table(list(rows[0]), [list(row.values()) for row in rows])})
 
     @contextmanager

@@ -26,12 +26,11 @@ from lmlab.text.base import ChunkedTokenizer
 from lmlab.text.chunks import in_batches
 from lmlab.text.sentences import split_sentences
 from lmlab.training import assembly
-from lmlab.training.plan import Course, spread_sample
+from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.settings import AdapterSpec, PairSettings
 
 log = logging.getLogger("lmlab")
 
-_LONG = 90  # the percentile of the lengths that memory is planned for
 _STEPS, _TOKENS = 300, (512, 8192)  # batch_tokens=auto leaves an epoch so many steps, within these bounds
 _STRETCH, _SLACK = 1.5, 8  # A translation may be so many times the usual ratio of lengths, and so many tokens more.
 _SAMPLE, _SINGLE = 2000, 0.9  # A corpus is one of sentences if of so many sources this share are one each.
@@ -124,7 +123,7 @@ class Translation(Course):
         tokens: int | Literal["auto"],
     ) -> None:
         self.sizes = read + written
-        self.epoch_tokens, self.length = int(self.sizes.sum()), int(np.percentile(np.maximum(read, written), _LONG))
+        self.epoch_tokens, self.length = int(self.sizes.sum()), int(np.percentile(np.maximum(read, written), LONG))
         if rows != "auto":
             self.order, self.batch_size = None, min(rows, len(self.rows))
             self.batch_tokens = self.epoch_tokens * self.batch_size / len(self.rows)
@@ -132,7 +131,7 @@ class Translation(Course):
         wanted = int(np.clip(self.epoch_tokens // _STEPS, *_TOKENS)) if tokens == "auto" else tokens
         self.order = LikeLengths(self.sizes, wanted, self.seed)
         self.batch_tokens = self.epoch_tokens / self.order.count
-        self.batch_size = max(1, round(self.batch_tokens / np.percentile(self.sizes, _LONG)))
+        self.batch_size = max(1, round(self.batch_tokens / np.percentile(self.sizes, LONG)))
 
     def _tell(self, tokenizer: ChunkedTokenizer, context: int) -> None:
         unknown = sum(np.count_nonzero(side.ids == tokenizer.specials.unk) for side in (self.sources, self.targets))

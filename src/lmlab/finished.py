@@ -1,0 +1,62 @@
+"""A finished run as its folder tells it, and whether its figures may stand beside another's."""
+
+import hashlib
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from lmlab import record
+from lmlab.config import Values
+from lmlab.files import TOKENIZER_FOLDER
+from lmlab.text import load_tokenizer
+from lmlab.text.base import ChunkedTokenizer
+from lmlab.training.folder import RunFolder
+
+BY_TOKEN = ("loss", "perplexity")  # They depend on how the text is cut.
+_ON_TOKENS = ("clm", "mlm", "bilm", "denoise")
+
+
+@dataclass(frozen=True)
+class Finished:
+    path: Path
+    values: Values
+    metrics: dict[str, float]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(path, record.read(folder := RunFolder(path)), folder.read_metrics())
+
+    @property
+    def task(self) -> str:
+        return self.values["task"]
+
+    @cached_property
+    def tokenizer(self) -> ChunkedTokenizer:
+        return load_tokenizer(RunFolder(self.path).bundle / TOKENIZER_FOLDER)
+
+    @cached_property
+    def pieces(self) -> str:
+        """Equal for equal tokenizers."""
+        return hashlib.sha256(b"".join(self.tokenizer.files().values())).hexdigest()
+
+    @property
+    def by_bytes(self) -> bool:
+        """Whether it predicts every byte of a text, so that it compares with others whatever their tokenizers."""
+        return self.task == "clm" and self.tokenizer.lossless
+
+    def value(self, metric: str, split: str = "val") -> float:
+        return self.metrics.get(f"{split}/{metric}", math.nan)
+
+    def text(self, split: str = "val") -> str | None:
+        """Equal for runs that were scored on the same content, wherever its files lay."""
+        return self.values.get("held_out", {}).get(split)
+
+    def rule(self, metric: str) -> Hashable:
+        """Equal for runs in which this metric measures the same."""
+        by_token = self.task in _ON_TOKENS or (self.task in ("translate", "sft") and metric == "loss")
+        if not by_token or (self.by_bytes and metric not in BY_TOKEN):
+            return self.task, metric
+        return self.task, metric, self.pieces, str([self.values.get("masking"), self.values.get("noise")])
