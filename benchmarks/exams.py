@@ -1,10 +1,9 @@
-"""GPT-2 on LAMBADA beside the harness's own transformers back end, and BLiMP for runs of any generation."""
+"""GPT-2 on LAMBADA beside the harness's own transformers back end."""
 
 import json
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 import lmlab
 from benchmarks.harness import Result, alternate, arguments, best_precision, run_loop, verdict
@@ -31,27 +30,22 @@ def sit(file: str, limit: int | None, dtype: str | None) -> Result:
 def main() -> None:
     parser = arguments(__doc__, "data", rounds=1)
     parser.add_argument("--timed", type=int, default=400, help="passages, on which the speeds are compared")
-    parser.add_argument("--blimp", type=Path, nargs="*", default=[], help="runs")
     args = parser.parse_args()
 
     def contender(limit: int | None, dtype: str | None, seed: int) -> Result:
         return run_loop("exams", {"file": args.data / "lambada/lambada_test.jsonl.gz", "limit": limit, "dtype": dtype})
 
     peers = {dtype: partial(contender, args.timed, dtype) for dtype in dict.fromkeys(["float32", best_precision()])}
-    results = alternate(
-        {"all": partial(contender, None, None), "lmlab": partial(contender, args.timed, None)} | peers, args
-    )
+    results = alternate({"lmlab": partial(contender, args.timed, None)} | peers, args)
+    results["all"] = contender(None, None, 0)
     verdict("accuracy, points from the published", 100 * abs(results["all"]["accuracy"] - ACCURACY), at_most=0.2)
     verdict("perplexity, share from the published", abs(results["all"]["perplexity"] / PERPLEXITY - 1), at_most=0.01)
-    print({name: round(result["perplexity"], 2) for name, result in results.items()})
+    print({name: (round(own["perplexity"], 2), round(own["accuracy"], 4)) for name, own in results.items()})
     verdict(
         "times the harness at its best",
         min(results[p]["seconds"] for p in peers) / results["lmlab"]["seconds"],
         at_least=2,
     )
-    for run in args.blimp:
-        found = lmlab.load(run).evaluate_tasks(sorted((args.data / "blimp").iterdir()))
-        print(run.name, {Path(file).name.partition(".")[0]: own["accuracy"] for file, own in found.items()})
 
 
 if __name__ == "__main__":
