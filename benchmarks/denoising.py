@@ -7,7 +7,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.harness import arguments, fine_tune, pretrained_once, verdict
-from lmlab.data.examples import read_examples
+from lmlab.data.labelled import read_examples
 
 MODELS = ("t5", "bart", "ul2")
 SPLITS = {"train": "ud_english_ewt/en_ewt-ud-dev.conllu.gz", "test": "ud_english_ewt/en_ewt-ud-test.conllu.gz"}

@@ -11,7 +11,7 @@ import lmlab
 from benchmarks.harness import Result, arguments, pretrained_once, verdict
 from benchmarks.published import JOBS
 from lmlab.api import Model
-from lmlab.data.examples import read_examples
+from lmlab.data.labelled import read_examples
 
 BASE, JUDGE = "distilbert/distilgpt2", "google/flan-t5-base"
 WORDS, TOKENS, HELD_OUT = 4, 24, 256

@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.assistant import BASE, PREFERENCES
 from benchmarks.harness import Result, alternate, arguments, run_lmlab, run_loop, verdict
-from lmlab.data.examples import read_dialogues
+from lmlab.data.dialogues import read_dialogues
 from lmlab.text.chat import OURS
 
 BATCH_SIZE = 16

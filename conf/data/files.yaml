@@ -2,5 +2,6 @@
 defaults: [_base, _self_]
 
 kind: files
-encoding: null # null: UTF-8, UTF-16 or UTF-32
+encoding: null # null: by the content, where that leaves no doubt
 format: null # text, csv, tsv, json, jsonl, parquet, xlsx, conll, mediawiki or wikiextractor; null: by name and content
+sheet: null # of a spreadsheet, by name or by number from 0; null: the first with a usual name for a column

@@ -12,7 +12,7 @@ import lmlab.conf
 import numpy as np
 import pytest
 
-from lmlab.data import DataSpec, reading, sources, spool
+from lmlab.data import DataSpec, cache, reading, spool
 from lmlab.data import corpus as building
 from lmlab.errors import LmlabError
 from lmlab.files import publish
@@ -221,8 +221,8 @@ def test_a_cleared_cache_gives_the_same_fingerprint(corpus, tmp_path, own_cache,
 @pytest.mark.parametrize("large", [False, True])
 def test_an_edit_that_keeps_size_and_date_is_noticed(corpus, records, tmp_path, monkeypatch, large):
     if large:
-        monkeypatch.setattr(sources, "_ALWAYS_HASH", 0)
-        monkeypatch.setattr(sources, "_CLOCK_STEP", 0)
+        monkeypatch.setattr(cache, "_ALWAYS_HASH", 0)
+        monkeypatch.setattr(cache, "_CLOCK_STEP", 0)
     path = write(tmp_path / "a.txt", "abc")
     before, first = path.stat(), corpus(train=path, **WHOLE)
     os.utime(write(path, "cba"), ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -236,6 +236,16 @@ def test_a_truncated_cache_is_rebuilt(corpus, records, tmp_path, caplog, name):
     os.truncate(corpus(tokenizer="bpe", train=path, **WHOLE).train.path.parent / name, 20)
     assert records(corpus(tokenizer="bpe", train=path, **WHOLE))[0] == [prose(50)]
     assert "damaged" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["train.bin", "manifest.json"])
+def test_a_cache_with_other_bytes_of_the_same_size_is_rebuilt(corpus, records, tmp_path, name):
+    first = corpus(train=write(tmp_path / "a.txt", "abc"), **WHOLE)
+    raw = (file := first.train.path.parent / name).read_bytes()
+    file.write_bytes(raw[::-1] if name == "train.bin" else raw.replace(b'"bytes": 3', b'"bytes": 4'))
+    assert file.read_bytes() != raw
+    again = corpus(train=tmp_path / "a.txt", **WHOLE)
+    assert (records(again)[0], again.train.bytes) == (["abc"], 3)
 
 
 def test_jobs_that_start_together_prepare_once(corpus, tmp_path, monkeypatch):

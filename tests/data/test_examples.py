@@ -10,7 +10,8 @@ import pandas
 import pytest
 
 from lmlab.data.corpus import learn_tokenizer
-from lmlab.data.examples import read_examples, read_inputs
+from lmlab.data.inputs import read_inputs
+from lmlab.data.labelled import read_examples
 from lmlab.data.records import Question, Span, Tagged
 from lmlab.errors import LmlabError
 from lmlab.specs import parse

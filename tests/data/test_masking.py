@@ -3,6 +3,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from lmlab.data.fragments import each_a_record
@@ -41,6 +43,15 @@ def test_fifteen_in_a_hundred_are_drawn_anywhere_and_become_mask_random_or_stay_
     masked, same = inputs[hidden] == NUMBERS.specials.mask, inputs[hidden] == rows[hidden]
     assert (masked.mean(), same.mean()) == pytest.approx((0.8, 0.1), abs=0.01)
     assert not np.isin(inputs[hidden][~masked], [1, 2, 3]).any()
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.just(NUMBERS.specials.eos) | st.integers(4, 99), min_size=1, max_size=40), st.integers(0, 99))
+def test_only_words_are_hidden_and_the_targets_give_the_text_back(tokens, seed):
+    rows = np.array([tokens])
+    inputs, targets, hidden, *_ = Masker(NUMBERS, MaskingSpec()).corrupt(rows, np.random.default_rng(seed))
+    assert np.where(hidden, targets, inputs).tolist() == [tokens]
+    assert (rows[hidden] > 3).all() and hidden.any() == (rows > 3).any()
 
 
 def test_a_short_text_gives_one_token_and_an_empty_one_none():

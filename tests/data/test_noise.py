@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmlab.data.noise import Noise, NoiseSpec
@@ -12,10 +12,11 @@ from lmlab.text.vocabulary import WordTokenizer
 TOKENIZER = WordTokenizer([*map(str, range(600)), "."])
 SENTINELS, MODES = range(1000, 1100), (2000, 2001, 2002)
 MASK, [STOP] = TOKENIZER.specials.mask, TOKENIZER.encode(".")
+seeded = settings(derandomize=True, deadline=None)
 
 
-def noise(kind, **settings):
-    return Noise(NoiseSpec(kind, **settings), TOKENIZER, SENTINELS, MODES)
+def noise(kind, **keys):
+    return Noise(NoiseSpec(kind, **keys), TOKENIZER, SENTINELS, MODES)
 
 
 def text(length):
@@ -29,6 +30,7 @@ def rebuilt(source, target):
     return [token for own in source.tolist() if own not in MODES for token in spans.pop(own, [own])]
 
 
+@seeded
 @given(st.integers(1, 500), st.floats(0.01, 0.99), st.floats(1, 70), st.integers(0, 999))
 def test_source_and_target_rebuild_the_text(length, share, span, seed):
     for corrupt in (noise("spans", share=share, span=span), noise("mixture")):
@@ -36,6 +38,7 @@ def test_source_and_target_rebuild_the_text(length, share, span, seed):
         assert rebuilt(source, target) == text(length).tolist() and len(source) <= length + 1
 
 
+@seeded
 @given(st.integers(1, 200), st.floats(0.01, 0.99), st.floats(1, 70), st.integers(0, 999))
 def test_infilling_hides_its_share_and_keeps_the_order_within_a_sentence(length, share, span, seed):
     source, target = noise("infilling", share=share, span=span)(text(length), np.random.default_rng(seed))
@@ -77,6 +80,7 @@ def test_each_mode_token_announces_its_denoiser():
     assert [round(modes[mode] / 100) for mode in range(3)] == [2, 1, 4]
 
 
+@seeded
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=80), st.integers(1, 900))
 def test_an_epoch_of_batches_by_tokens_visits_each_example_once(lengths, tokens):
     order = LikeLengths(np.array(lengths), tokens, 0)

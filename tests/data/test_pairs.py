@@ -9,6 +9,7 @@ import pytest
 
 from lmlab.config import compose
 from lmlab.data.pairs import read_pairs
+from lmlab.data.parallel import may_be_read
 from lmlab.data.records import Pair
 from lmlab.errors import LmlabError
 
@@ -223,3 +224,18 @@ def test_evaluation_falls_back_on_the_names_of_training(pairs):
     assert read_pairs(Path("test"), columns=columns) == read_pairs(Path("test.csv"), columns=columns) == PAIRS
     assert read_pairs(Path("test"), source="de", columns=columns) == list(map(Pair, GERMAN, ENGLISH))
     assert read_pairs(Path("test.tsv"), columns=pairs("test.tsv", source=1).columns) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("place", "source", "target"),
+    [
+        ("src-test.txt", "src-test.txt", "tgt-test.txt"),
+        ("src-*", "src-test.txt", "tgt-test.txt"),
+        ("test", "test_en.txt", "test_de.txt"),
+        ("test.en", "test.en", "test.de"),
+    ],
+)
+def test_a_partner_is_known_as_input_and_an_earlier_result_is_not(tmp_path, place, source, target):
+    for name, text in {source: "a\nb\nc\n", target: "x\ny\nà\n\n", "scores-test.txt": "bleu 1\n"}.items():
+        (tmp_path / name).write_text(text, encoding="cp1252")
+    assert {path.name for path in tmp_path.glob("*.*") if may_be_read(path, tmp_path / place)} == {source, target}

@@ -34,7 +34,7 @@ def test_unicode_files_read_alike_however_they_are_saved(tmp_path, monkeypatch, 
     assert read(tmp_path / "wiki_00", raw, "line") == LINES
 
 
-@pytest.mark.parametrize(("codec", "text"), [("gb18030", "title\n语言模型"), ("cp1252", "title\nCafé “vu”")])
+@pytest.mark.parametrize(("codec", "text"), [("gb18030", "title\n语言模型"), ("cp1252", "title\nCrème “vu”")])
 def test_an_old_code_page_is_read_when_named_and_not_guessed_from_a_little(tmp_path, codec, text):
     with pytest.raises(LmlabError, match=rf"a\.txt, line 2: not UTF-8.*{codec}"):
         read(tmp_path / "a.txt", text.encode(codec))
@@ -60,6 +60,20 @@ def test_of_the_old_code_pages_only_gb18030_is_recognised(tmp_path, caplog, code
     else:
         with pytest.raises(LmlabError, match=r"not UTF-8.*data\.encoding="):
             read(tmp_path / "a", text.encode(codec))
+
+
+def test_windows_1252_is_read_where_its_neighbours_would_give_the_same(tmp_path, caplog):
+    text = "It’s “größer” – a café for 5 €…\n"
+    assert read(tmp_path / "a", text.encode("cp1252")) == [text] and "as Windows-1252" in caplog.text
+    for codec, other in [
+        ("cp1250", "český"),
+        ("cp1250", "był"),
+        ("cp850", "café"),
+        ("mac_roman", "it’s"),
+        ("cp1251", "для"),
+    ]:
+        with pytest.raises(LmlabError, match="line 1: not UTF-8"):
+            read(tmp_path / "a", other.encode(codec))
 
 
 @pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
@@ -101,7 +115,9 @@ def test_otherwise_only_a_newline_ends_a_line(tmp_path):
         ("a.conll", "a O\nb O\n\nc\nd O\n", {}, "line 4: 1 fields where other lines have 2"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": \n', {}, "line 3: not a JSON object"),
         ("a.jsonl", '{"text": "a"}\n[1]\n', {}, "line 2: not a JSON object"),
-        ("a.jsonl", "[" * 100_000, {}, "line 1: not a JSON object"),
+        ("a.jsonl", "[" * 100_000, {}, "line 1: nested too deeply"),
+        ("a.txt", "one\ntwo\n", {"text": "body"}, "without columns"),
+        ("a.txt", "é\n".encode() + "é\n".encode("cp1252"), {}, "line 2: not UTF-8"),
         ("a.jsonl", jsonl({"甲": "a", "乙": "b"}), {}, 'Its columns are "甲", "乙": choose with data.text=甲'),
         ("a.jsonl", jsonl({"text": "a"}), {"text": "body"}, 'no column "body"'),
         ("a.jsonl", jsonl({"text": "a"}, {"text": [1]}), {}, "line 2.*list, not text"),

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmlab.data import read_items, read_texts
-from lmlab.data.examples import read_examples, read_inputs
+from lmlab.data.inputs import read_inputs
+from lmlab.data.labelled import read_examples
 from lmlab.data.records import Labelled, Rated
 from lmlab.data.tables import FORMATS, Table, write_table
 from lmlab.errors import LmlabError
@@ -101,6 +102,34 @@ def test_a_table_is_also_a_corpus(tmp_path, name):
     path, texts = save(tmp_path / name, FORMS[name]), [text for text, _ in ROWS]
     assert list(read_texts(path, unit="document")) == texts
     assert list(read_items(path, text=None, encoding=None, format=None)) == texts
+
+
+@pytest.mark.parametrize("sheet", ["sheet2", 2])
+def test_a_sheet_can_be_chosen(tmp_path, examples, corpus, records, sheet):
+    path = save(tmp_path / "a.xlsx", workbook([("text", "label"), ("a", "x")], [("text", "label"), *ROWS]))
+    keys = {"train": path, "val": "none", "test": "none"}
+    assert examples(sheet=sheet, **keys).train == examples(**keys | {"train": save(tmp_path / "a.csv", CSV)}).train
+    assert [records(corpus(sheet=own, **keys))[0] for own in (None, sheet)] == [["a"], [text for text, _ in ROWS]]
+    with pytest.raises(LmlabError, match=r'no sheet "Data". Its sheets are "Sheet", "Sheet1", "Sheet2"'):
+        examples(sheet="Data", **keys)
+
+
+def test_a_column_can_be_taken_from_a_table_saved_as_text(tmp_path):
+    assert list(read_texts(save(tmp_path / "a.txt", "nr,said\n1,a b\n"), unit="document", text="said")) == ["a b"]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("text;id\na, b;1.5\n", "text;id;p\na, b;1.5;0.25\n"),
+        ("text;id\na, b;1,5\n", "text;id;p\na, b;1,5;0,25\n"),
+        ('text,id\na; b,"1,5"\n', 'text,id,p\na; b,"1,5",0.25\n'),
+    ],
+)
+def test_csv_comes_back_with_its_separator_and_decimal_mark(tmp_path, given, expected):
+    table = read_inputs(save(tmp_path / "a.csv", given), "classify", pair=False).table
+    write_table(table.with_columns({"p": [0.25]}), stream := io.StringIO(), "csv")
+    assert stream.getvalue() == expected
 
 
 def test_a_label_merged_over_rows_is_that_of_each(tmp_path):

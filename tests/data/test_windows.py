@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lmlab.data import TokenStore
 from lmlab.data.windows import Lanes, Windows, spread_windows
@@ -11,9 +13,11 @@ def counting_store(folder, targets):
     return TokenStore(folder / "tokens", "<u2", 1, 1, 1, "")
 
 
-@pytest.mark.parametrize("targets", [3, 8, 9, 64, 1003])
-def test_an_epoch_has_every_token_as_a_target_of_the_one_before(tmp_path, targets):
-    windows = Windows(counting_store(tmp_path, targets), context=8, batch_size=-(-targets // 8), seed=0)
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(1, 1003), st.integers(1, 70), st.integers(0, 99))
+def test_an_epoch_has_every_token_as_a_target_of_the_one_before(tmp_path_factory, targets, context, seed):
+    store = counting_store(tmp_path_factory.mktemp("store"), targets)
+    windows = Windows(store, context, batch_size=-(-targets // context), seed=seed)
     for epoch in range(3):
         inputs, wanted = windows.batch(epoch)
         assert np.array_equal(inputs + 1, wanted)

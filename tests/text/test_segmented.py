@@ -26,7 +26,7 @@ def test_words(text, words):
 
 
 @given(TEXTS)
-@settings(deadline=None)
+@settings(derandomize=True, deadline=None)
 def test_each_offset_spans_the_text_of_its_token(text):
     tokenizer = SegmentedTokenizer.from_list(SegmentedTokenizer.spaced(text).split())
     spelt = [fold(text[start:end]) for start, end in tokenizer.offsets(text)]

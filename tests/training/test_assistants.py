@@ -210,7 +210,7 @@ def test_losses_equal_those_of_trl(task, runs, folder, tmp_path):
 
     from lmlab.bundles.loading import locate
     from lmlab.bundles.neural import assemble
-    from lmlab.data.examples import read_dialogues
+    from lmlab.data.dialogues import read_dialogues
     from lmlab.evaluation import assistants
     from lmlab.objectives.answers import Imitating, Preferring, Rewarding
     from lmlab.objectives.batch import ListBatch

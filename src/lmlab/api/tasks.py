@@ -56,7 +56,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         format: str | None = None,
     ) -> Predictions:
         """Predict for each row of a table, sentence of a CoNLL file, or line of plain text."""
-        from lmlab.data.examples import read_inputs
+        from lmlab.data.inputs import read_inputs
 
         spec, path = self.predictor.spec, Path(path).expanduser()
         reading: dict[str, Any] = {"text": column, "text_pair": pair_column, "encoding": encoding, "format": format}
@@ -65,7 +65,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
 
     def predict_lines(self, lines: Sequence[str], name: str = "The input") -> Predictions:
         """As for a file of these lines: a tab stands between the texts of a pair. Messages call them `name`."""
-        from lmlab.data.examples import line_inputs
+        from lmlab.data.inputs import line_inputs
 
         spec = self.predictor.spec
         return self._predictions(line_inputs(lines, _read_as(spec), spec.pair, name), None, None, name)
@@ -87,7 +87,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         Pairs take `source` and `target`, which name two columns or the suffixes of parallel files, and the settings of
         `translate`.
         """
-        from lmlab.data.examples import read_examples
+        from lmlab.data.labelled import read_examples
         from lmlab.evaluation.tasks import UNSEEN, Report
 
         self.require("evaluate")
@@ -128,7 +128,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         return evaluate_translation(self.translator, records, *self._search(prefix, search))
 
     def _evaluate_dialogues(self, path: Path, reading: dict[str, Any], source: Any, target: Any) -> Report:
-        from lmlab.data.examples import read_dialogues
+        from lmlab.data.dialogues import read_dialogues
         from lmlab.evaluation import assistants
         from lmlab.evaluation.tasks import Report
         from lmlab.text.chat import Chat

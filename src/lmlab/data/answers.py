@@ -1,13 +1,10 @@
 """The answers to a question, from a cell in any of the usual shapes, and their places in the context."""
 
-import ast
-import json
 import re
-from contextlib import suppress
 from itertools import zip_longest
 
 from lmlab.data.records import Span
-from lmlab.data.rows import Cell, Notes, as_list, as_text
+from lmlab.data.rows import Cell, Notes, as_list, as_printed, as_text
 
 Answer = tuple[str, int | None]
 """Its text, and where the file says that it starts."""
@@ -18,7 +15,7 @@ _WHOLE_WORDS = r"(?<![A-Za-z\d]){}(?![A-Za-z\d])"
 def read_answers(cell: Cell, starts: Cell = None) -> list[Answer] | None:
     """An empty list says that the context has no answer; an empty cell, which gives None, says nothing."""
     if isinstance(cell, str) and cell.lstrip().startswith(("{", "[{")):
-        cell = _printed(cell.strip())
+        cell = as_printed(cell)
     if isinstance(cell, dict):
         return read_answers(cell.get("text"), cell.get("answer_start", cell.get("start")))
     # As text, "[1]" could be the answer itself.
@@ -52,12 +49,3 @@ def locate(answers: list[Answer], context: str, notes: Notes) -> tuple[Span, ...
 def _offset(cell: Cell) -> int | None:
     text = as_text((as_list(cell) or [cell])[0]).strip().removesuffix(".0")
     return int(text) if re.fullmatch(r"-?\d{1,12}", text) else None
-
-
-def _printed(text: str) -> Cell:
-    """An object as JSON or Python has printed it, perhaps with numpy's arrays in it."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return ast.literal_eval(re.sub(r"\barray\((\[.*?\])(,\s*dtype=[^)]+)?\)", r"\1", text, flags=re.DOTALL))
-    return text

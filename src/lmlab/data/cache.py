@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from lmlab.files import cache_dir, publish
 log = logging.getLogger("lmlab")
 
 _MANIFEST = "manifest.json"
+_ALWAYS_HASH = 32_000_000  # bytes
+_CLOCK_STEP = 2  # seconds; the coarsest that file systems keep times in
 
 
 def cached(key: str, build: Callable[[Path], dict[str, Any]]) -> tuple[Path, dict[str, Any]]:
@@ -31,12 +34,33 @@ def cached(key: str, build: Callable[[Path], dict[str, Any]]) -> tuple[Path, dic
                     log.info(f"The cached corpus in {folder} is damaged: preparing it again")
                 with publish(folder) as draft:
                     facts = build(draft)
-                    (draft / _MANIFEST).write_bytes(json.dumps({"facts": facts, "sizes": _sizes(draft)}).encode())
+                    sizes = _sizes(draft)
+                    manifest = {"facts": facts, "sizes": sizes, "seal": _seal(draft, sizes, facts)}
+                    (draft / _MANIFEST).write_bytes(json.dumps(manifest).encode())
     except OSError as error:
         raise LmlabError(
             f"The cache in {cache_dir()} can't be written: {error.strerror}. Make room, or set LMLAB_CACHE to a folder"
         ) from None
     return folder, facts
+
+
+def digest_of(paths: Sequence[Path]) -> str:
+    """A hash of files. Large ones are hashed again only when a size, a time or an inode has changed."""
+    stats = [path.stat() for path in paths]
+    marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
+    question = json.dumps([[str(path.absolute()) for path in paths], marks])
+    # A file written a moment ago could be written again without its times moving.
+    settled = all(time.time() - s.st_ctime > _CLOCK_STEP for s in stats)
+    memorable = settled and sum(s.st_size for s in stats) > _ALWAYS_HASH
+    if memorable and (known := recall(question)):
+        return known
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest() + os.fsencode("".join(path.suffixes)))
+    if memorable:
+        remember(question, digest.hexdigest())
+    return digest.hexdigest()
 
 
 def remember(question: str, answer: str) -> None:
@@ -56,11 +80,17 @@ def recall(question: str) -> str | None:
 
 
 def _facts(folder: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         manifest = json.loads((folder / _MANIFEST).read_bytes())
-        if manifest["sizes"].items() <= _sizes(folder).items():
-            return manifest["facts"]
+        facts, sizes = manifest["facts"], manifest["sizes"]
+        unsealed = manifest.keys() == {"facts", "sizes"}  # as earlier versions wrote it
+        if sizes.items() <= _sizes(folder).items() and (unsealed or manifest["seal"] == _seal(folder, sizes, facts)):
+            return facts
     return None
+
+
+def _seal(folder: Path, names: Iterable[str], facts: dict[str, Any]) -> str:
+    return _short(json.dumps([facts, digest_of([folder / name for name in names])]))
 
 
 def _sizes(folder: Path) -> dict[str, int]:

@@ -131,6 +131,8 @@ class Columns:
         self.all = range(len(rows.header))
         self.cells = [[row[column] for row in rows.sample if as_text(row[column]).strip()] for column in self.all]
         self.texts = [[as_text(cell).strip() for cell in cells] for cells in self.cells]
+        self.sizes = [len("".join(texts).encode()) / max(1, len(texts)) for texts in self.texts]  # in bytes a cell
+        self.largest = max(self.sizes, default=0)
 
     def claim(self, column: int) -> int:
         self.taken.add(column)
@@ -215,7 +217,8 @@ class Columns:
             for column in self.free()
             if any(isinstance(cell, str) for cell in self.cells[column]) and not self.is_numeric(column)
         ]
-        longest = [column for column in textual if all(self._size(c) < 1.5 * self._size(column) for c in textual)]
+        most = max((self.sizes[column] for column in textual), default=0)
+        longest = [column for column in textual if most < 1.5 * self.sizes[column]]
         return [column for column in textual if not self.is_class(column)] or longest
 
     def is_numeric(self, column: int) -> bool:
@@ -223,17 +226,14 @@ class Columns:
         return sum(bool(NUMBER.fullmatch(text)) for text in texts) > 0.9 * len(texts)
 
     def is_class(self, column: int) -> bool:
-        texts, size = self.texts[column], self._size(column)
+        texts, size = self.texts[column], self.sizes[column]
         if self.is_numeric(column) or (len(set(texts)) <= len(texts) / 2 and size <= 40):
             return True
-        return len(texts) < _FEW and size <= 20 and any(self._size(other) >= 1.5 * size for other in self.all)
+        return len(texts) < _FEW and size <= 20 and self.largest >= 1.5 * size
 
     def is_numbering(self, column: int) -> bool:
         """Whether lists count their own items, as those of the words' numbers in a sentence do."""
         return all(isinstance(c, list) and all(str(item).isdecimal() for item in c) for c in self.cells[column])
-
-    def _size(self, column: int) -> float:
-        return len("".join(self.texts[column]).encode()) / max(1, len(self.texts[column]))
 
     def _is_id(self, column: int) -> bool:
         texts = self.texts[column]

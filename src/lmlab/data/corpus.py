@@ -61,6 +61,8 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spellin
     content = _identities(sources)
     # Where the files lie is no part of the key.
     settings = structs.asdict(data) | dict.fromkeys(["train", "val", "test", "dump", "revision"]) | {"cut": data.to_cut}
+    if data.sheet is None:  # so that entries from before this key are found
+        del settings["sheet"]
     vocabulary = _digest(fixed) if fixed else structs.astuple(cast(TokenizerSpec, tokenizer))
     key = json.dumps([_VERSION, content, settings, vocabulary, spelling])
 
@@ -107,15 +109,18 @@ def learn_tokenizer(spec: TokenizerSpec, texts: Iterable[str], seed: int) -> Chu
     """The tokenizer that these settings name, or one learned from texts that fit in memory."""
     if fixed := _fixed_tokenizer(spec):
         return fixed
-    texts = list(texts)
+    texts, content, size = list(texts), hashlib.sha256(), 0
+    for raw in map(str.encode, texts):
+        content.update(raw + b"\xff")  # No UTF-8 text holds this byte.
+        size += len(raw)
 
     def build(folder: Path) -> dict[str, Any]:
-        size = sum(len(text.encode()) for text in texts)
         _train_tokenizer(spec, each_a_record(texts), size, seed).save(folder / "tokenizer")
         return {}
 
     # Through the cache, so that ranks and resumed runs share one.
-    return load_tokenizer(cached(json.dumps([_VERSION, structs.astuple(spec), seed, texts]), build)[0] / "tokenizer")
+    key = json.dumps([_VERSION, structs.astuple(spec), seed, content.hexdigest()])
+    return load_tokenizer(cached(key, build)[0] / "tokenizer")
 
 
 def _read_splits(

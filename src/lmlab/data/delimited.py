@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 
 from lmlab.data.fragments import one_record, whole_lines
@@ -34,7 +35,7 @@ def read_delimited(name: str, blocks: Iterator[str], tabs: bool, expected: Colle
     else:
         spaced = all(f"{separator} " in line for line in ahead[:SAMPLE] if separator in line)
         grid = _quoted_rows(name, lines, separator, spaced and separator != _NO_SEPARATOR)
-    return from_grid(name, grid, expected, notes, "line")
+    return replace(from_grid(name, grid, expected, notes, "line"), separator=separator)
 
 
 def has_header(head: str, expected: Collection[str]) -> bool:

@@ -1,21 +1,26 @@
 """Instructions, conversations and preferences, in the layouts that people share them in."""
 
-import json
-from collections.abc import Iterator
-from contextlib import suppress
+import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from lmlab.data.records import Dialogue, Preference, Task
-from lmlab.data.rows import Cell, Notes, Row, Rows, as_text, fold
+from lmlab.data.delimited import has_header
+from lmlab.data.formats import Opened, open_file, report_notes
+from lmlab.data.records import Dialogue, Preference, Record, Task
+from lmlab.data.rows import Cell, Notes, Row, Rows, as_printed, as_text, fold
+from lmlab.data.spec import Name
 from lmlab.errors import LmlabError
 from lmlab.text.chat import Message
 
+log = logging.getLogger("lmlab")
+
 # For each part, the names that its column may have, the likeliest first.
-NAMES = {
+_NAMES = {
     "system": ("system", "system_prompt"),
     "history": ("history",),
     "turns": ("messages", "conversations", "conversation"),
-    "prompt": ("instruction", "prompt", "question", "query", "source", "input", "指令", "问题"),
+    "prompt": ("instruction", "prompt", "question", "query", "指令", "问题", "input", "输入", "source"),
     "input": ("input", "context", "输入"),
     "answer": ("output", "completion", "response", "answer", "target", "输出", "回答", "答案"),
     "chosen": ("chosen",),
@@ -30,12 +35,43 @@ _WAYS = {
 }
 
 
-class _OtherRole(Exception):
-    """Such as a tool's."""
+def read_dialogues(
+    path: Path,
+    task: Task,
+    source: Name | None = None,
+    target: Name | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    sheet: Name | None = None,
+) -> list[Record]:
+    return gather_dialogues(str(path), [open_file(path, encoding, format, sheet)], task, source, target)
+
+
+def gather_dialogues(name: str, files: Iterable[Opened], task: Task, *sides: Name | None) -> list[Record]:
+    source, target = (None if side is None else str(side) for side in sides)
+    given, notes = [side for side in (source, target) if side], Notes()
+    records: list[Record] = []
+    for file in files:
+        if task == "ppo" and file.format == "text" and not given and not has_header(file.head, _NAMES["prompt"]):
+            rows = Rows(file.name, [""], ((number, [line]) for number, line in enumerate(file.lines(), 1)), "line")
+        else:
+            rows = file.rows([*given, *(name for names in _NAMES.values() for name in names)], notes)
+        notes["files without rows skipped"] += not rows.sample
+        records += _Reader(rows, task, notes, source, target) if rows.sample else []
+    report_notes(name, notes)
+    if not records:
+        raise LmlabError(
+            f"{name} holds no example for task={task}. Check that it is the right place, with the right columns"
+        )
+    return records
+
+
+class _Unusable(Exception):
+    """Says which conversations, such as those with a tool's turn."""
 
 
 @dataclass
-class DialogueReader:
+class _Reader:
     """`source` and `target` name the columns of prompts and answers, where those have no usual name."""
 
     rows: Rows
@@ -45,33 +81,40 @@ class DialogueReader:
     target: str | None = None
 
     def __post_init__(self) -> None:
-        header, self.columns = list(map(fold, self.rows.header)), {}
+        self.every, width = self.rows.whole(), len(self.rows.header)
+        self.columns: dict[str, int] = {}
         for part, key, given in (("prompt", "source", self.source), ("answer", "target", self.target)):
             if given is not None:
-                if fold(given) not in header and not (given.isdecimal() and int(given) < len(header)):
+                if (at := self.rows.find(given)) is None and not (given.isdecimal() and int(given) < width):
                     raise self._misfit(f'has no column "{given}" for data.{key}')
-                self.columns[part] = header.index(fold(given)) if fold(given) in header else int(given)
-        for part, names in NAMES.items():
-            free = [header.index(name) for name in names if name in header]
-            if part not in self.columns and (free := [at for at in free if at not in self.columns.values()]):
-                self.columns[part] = free[0]
-        if (
-            self.task == "ppo"
-            and not self.columns.keys() & {"turns", "prompt"}
-            and ("text" in header or len(header) == 1)
-        ):
-            self.columns["prompt"] = header.index("text") if "text" in header else 0
+                self.columns[part] = int(given) if at is None else at
+        for part, names in _NAMES.items():
+            free = (at for at in map(self.rows.find, names) if at is not None and at not in self.columns.values())
+            if part not in self.columns and (at := next(free, None)) is not None:
+                self.columns[part] = at
+        if self.task == "ppo" and not self.columns.keys() & {"turns", "prompt"}:
+            if (at := 0 if width == 1 else self.rows.find("text")) is not None:
+                self.columns["prompt"] = at
+        elif self.task == "sft" and width == 2 and not self.columns and not any(self.rows.header):
+            log.info(f"{self.rows.name}: prompts from column 0, answers from column 1")
+            self.columns = {"prompt": 0, "answer": 1}
+        # An answer may happen to be JSON. Only if all are messages has a table had to hold them as text.
+        self.printed = {"turns", "history"} | {
+            part
+            for part, at in self.columns.items()
+            if all(_are_messages(as_printed(cells[at])) for _, cells in self.every if cells[at])
+        }
         has = self.columns.keys()
         fits = {"sft": "turns" in has or has >= {"prompt", "answer"}, "ppo": has & {"turns", "prompt"}}
         if not fits.get(self.task, has >= {"chosen", "rejected"}):
             raise self._misfit(f"does not fit task={self.task}, which reads {_WAYS[self.task]}")
 
     def __iter__(self) -> Iterator[Dialogue | Preference]:
-        for row in self.rows.rows:
+        for row in self.every:
             try:
                 record = self._preference(row) if self.task in ("reward", "dpo") else self._dialogue(row)
-            except _OtherRole as role:
-                self.notes[f'conversations with the role "{role}" skipped'] += 1
+            except _Unusable as which:
+                self.notes[f"conversations {which} skipped"] += 1
                 continue
             if isinstance(record, str):
                 self.notes[f"rows {record} skipped"] += 1
@@ -117,9 +160,8 @@ class DialogueReader:
     def _messages(self, row: Row, part: str, role: str) -> list[Message]:
         """A cell is a text, which this role says; a message; a list of them; or pairs of a question and its answer."""
         cell = row[1][self.columns[part]] if part in self.columns else None
-        if isinstance(cell, str) and part in ("turns", "history") and cell.strip():
-            with suppress(ValueError):  # as a spreadsheet must hold it
-                cell = json.loads(cell)
+        if part in self.printed:
+            cell = as_printed(cell)
         if not isinstance(cell, list | dict):
             if part in ("turns", "history") and as_text(cell).strip():
                 raise self._malformed(row, part)
@@ -128,13 +170,15 @@ class DialogueReader:
         for item in cell if isinstance(cell, list) else [cell]:
             if isinstance(item, list) and len(item) == 2:
                 messages += [Message("user", _text(item[0])), Message("assistant", _text(item[1]))]
-            elif isinstance(item, dict) and (name := item.get("role") or item.get("from")):
-                if item.get("tool_calls") or fold(str(name)) not in _ROLES:
-                    raise _OtherRole("tool" if item.get("tool_calls") else name)
-                messages.append(Message(_ROLES[fold(str(name))], _text(item.get("content") or item.get("value"))))
-            else:
+            elif not isinstance(item, dict) or (part != "turns" and not _are_messages(item)):
                 raise self._malformed(row, part)
+            elif (message := _message(item)).role not in _ROLES:
+                raise _Unusable(f'with the role "{message.role}"' if message.role else "with a message of no role")
+            else:
+                messages.append(Message(_ROLES[message.role], message.content))
         if any(not message.content for message in messages if message.role != "system"):
+            if part == "history" and any(message.content for message in messages):
+                raise _Unusable("with an empty message in their history")
             return []
         return [message for message in messages if message.content]
 
@@ -151,11 +195,26 @@ class DialogueReader:
         )
 
 
+def _message(item: dict[str, Cell]) -> Message:
+    """With the role that the file gives it."""
+    fields = {fold(str(key)): value for key, value in item.items()}
+    role = "tool" if fields.get("tool_calls") else fold(as_text(fields.get("role") or fields.get("from")))
+    return Message(role, _text(fields.get("content")) or _text(fields.get("value")))
+
+
+def _are_messages(cell: Cell) -> bool:
+    items = cell if isinstance(cell, list) else [cell]
+    keys = [{fold(str(key)) for key in item} if isinstance(item, dict) else set() for item in items]
+    return bool(keys) and all(own & {"role", "from"} and own & {"content", "value", "tool_calls"} for own in keys)
+
+
 def _text(content: Cell) -> str:
     """OpenAI's layout may give it in parts."""
+    if isinstance(content, dict):  # Printed, it would teach Python's way of writing objects.
+        raise _Unusable("with an object for a text")
     if isinstance(content, list):
         if not all(isinstance(part, dict) and part.get("type") == "text" for part in content):
-            raise _OtherRole("media")
+            raise _Unusable("with media")
         content = "".join(as_text(part.get("text")) for part in content)
     return as_text(content).strip()
 

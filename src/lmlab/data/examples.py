@@ -1,46 +1,34 @@
-"""Labelled data: for training, for evaluating a model on a file, and without targets for predicting."""
+"""From settings to the splits of a task with targets, whatever its records are."""
 
 import gc
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import msgspec
 
 from lmlab.data.addition import PROBLEMS, sums
-from lmlab.data.binary_rows import read_parquet
-from lmlab.data.columns import Roles, Wanted, choose_roles
-from lmlab.data.conll import is_conll
-from lmlab.data.delimited import has_header
-from lmlab.data.dialogues import NAMES, DialogueReader
-from lmlab.data.formats import Opened, open_file, report_notes
-from lmlab.data.hub import HubSplit
-from lmlab.data.labels import choose_labels, count_labels, report_alike, report_joined, respell
+from lmlab.data.columns import Wanted
+from lmlab.data.dialogues import gather_dialogues
+from lmlab.data.formats import report_notes
+from lmlab.data.labelled import gather_labelled
+from lmlab.data.labels import choose_labels, count_labels, report_alike, respell
 from lmlab.data.pairs import read_splits
 from lmlab.data.records import (
     ON_DIALOGUES,
     Dialogue,
     Examples,
     Labelled,
-    Question,
-    Rated,
     Record,
-    Tagged,
     Task,
-    texts_of,
 )
-from lmlab.data.rows import Notes, Rows
-from lmlab.data.sources import Files, Source, find_sources
-from lmlab.data.spec import DataSpec, Name
+from lmlab.data.rows import Notes
+from lmlab.data.sources import find_sources
+from lmlab.data.spec import DataSpec
 from lmlab.data.strata import cut_records, input_of, limit_records
-from lmlab.data.tables import Table
-from lmlab.data.targets import Reader
 from lmlab.errors import LmlabError
 
 log = logging.getLogger("lmlab")
@@ -56,23 +44,6 @@ _NAMED_SETS = {
 }
 
 
-@dataclass(frozen=True)
-class Inputs:
-    items: list[Record | str]  # one for each row, line, sentence or question; a text to be tagged is a str
-    table: Table | None  # the file's own header and cells, if it is a table
-
-
-@dataclass
-class _Read:
-    """What the tables of one split gave."""
-
-    records: list[Record] = field(default_factory=list)
-    columns: dict[str, str] = field(default_factory=dict)
-    declared: Sequence[str] = ()
-    articles: dict[str, str] = field(default_factory=dict)
-    pair: bool | None = None
-
-
 def prepare_examples(spec: DataSpec, task: Task) -> Examples:
     if spec.kind == "wiki":
         raise LmlabError(
@@ -83,12 +54,16 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
         return _prepare_pairs(spec)
     if task in ON_DIALOGUES:
         return _prepare_dialogues(spec, task)
+    return _prepare_labelled(spec, task)
+
+
+def _prepare_labelled(spec: DataSpec, task: Task) -> Examples:
     spec.refuse_sides()
     sources = find_sources(spec)
     name = sources["train"].name
     separator = None if spec.label_separator is None else str(spec.label_separator)
     wanted = Wanted(spec.text, spec.text_pair, spec.label)
-    read = _read(name, _tables(sources.pop("train"), task), task, wanted, separator)
+    read = gather_labelled(name, sources.pop("train").files(), spec.format, task, wanted, separator)
     everything = respell(read.records, choose_labels(read.records, read.declared), name)
     records = limit_records(everything, spec)
     labels = choose_labels(records, read.declared)
@@ -97,7 +72,7 @@ def prepare_examples(spec: DataSpec, task: Task) -> Examples:
     splits = cut_records(records, spec, read.articles, name)
     wanted = replace(wanted, pair=read.pair, trained=read.columns)
     for split, source in sources.items():
-        held = _read(source.name, _tables(source, task), task, wanted, separator)
+        held = gather_labelled(source.name, source.files(), spec.format, task, wanted, separator)
         splits[split] = respell(held.records, labels, source.name, read.declared)
         _report_shared(source.name, held.records, splits["train"])
     return replace(
@@ -129,6 +104,8 @@ def _prepare_pairs(spec: DataSpec) -> Examples:
 
 @_without_collector()
 def _prepare_dialogues(spec: DataSpec, task: Task) -> Examples:
+    if task == "ppo" and spec.source is None:  # Its one column may go by either key.
+        spec = msgspec.structs.replace(spec, source=spec.text, text=None)
     _refuse_labels(spec, task)
     if spec.kind == "addition" and task in ("sft", "ppo"):
         made = sums(
@@ -138,35 +115,10 @@ def _prepare_dialogues(spec: DataSpec, task: Task) -> Examples:
         return _split({"train": f"sums of {spec.terms} numbers of {spec.digits} digits"}, {"train": records}, spec, {})
     sources = find_sources(spec)
     given = {
-        split: _dialogues(source.name, _tables(source, task), task, spec.source, spec.target)
+        split: gather_dialogues(source.name, source.files(), task, spec.source, spec.target)
         for split, source in sources.items()
     }
     return _split({split: source.name for split, source in sources.items()}, given, spec, {})
-
-
-def read_dialogues(
-    path: Path,
-    task: Task,
-    source: Name | None = None,
-    target: Name | None = None,
-    encoding: str | None = None,
-    format: str | None = None,
-) -> list[Record]:
-    return _dialogues(str(path), [partial(_file_rows, path, task, encoding, format)], task, source, target)
-
-
-def _dialogues(name: str, tables: Sequence["_Opener"], task: Task, *sides: Name | None) -> list[Record]:
-    source, target = (None if side is None else str(side) for side in sides)
-    notes, wanted = Notes(), Wanted(source, target, None)
-    records: list[Record] = []
-    for rows in (table(wanted, notes) for table in tables):
-        records += DialogueReader(rows, task, notes, source, target) if rows.sample else []
-    report_notes(name, notes)
-    if not records:
-        raise LmlabError(
-            f"{name} holds no example for task={task}. Check that it is the right place, with the right columns"
-        )
-    return records
 
 
 def _refuse_labels(spec: DataSpec, task: Task) -> None:
@@ -206,156 +158,6 @@ def _report_shared(name: str, held: Sequence[Record], train: Sequence[Record]) -
     inputs = Counter(map(input_of, held))
     shared = sum(inputs[text] for text in inputs.keys() & map(input_of, train))
     report_notes(name, Notes({"examples also in the training data, which flatter the scores": shared}))
-
-
-def read_examples(
-    path: Path,
-    task: Task,
-    *,
-    text: Name | None = None,
-    text_pair: Name | None = None,
-    label: Name | Sequence[Name] | None = None,
-    label_separator: str | None = None,
-    encoding: str | None = None,
-    format: str | None = None,
-    known: Sequence[str] = (),
-    columns: Mapping[str, str] = {},
-    pair: bool | None = None,
-    numbered: bool = True,
-) -> list[Record]:
-    """`known` are the model's labels, `numbered` if numbers stand for them, and `pair` whether it reads two texts."""
-    wanted = Wanted(text, text_pair, label, pair, columns, known)
-    table = partial(_file_rows, Path(path), task, encoding, format)
-    records = _read(str(path), [table], task, wanted, label_separator).records
-    return respell(records, known, str(path), known if task == "classify" and numbered else ())
-
-
-def read_inputs(
-    path: Path,
-    task: Task,
-    *,
-    pair: bool | None,
-    text: Name | None = None,
-    text_pair: Name | None = None,
-    encoding: str | None = None,
-    format: str | None = None,
-    columns: Mapping[str, str] = {},
-) -> Inputs:
-    wanted, notes = Wanted(text, text_pair, None, pair, columns), Notes()
-    file = _open(Path(path), task, encoding, format, labelled=False)
-    chosen = text is not None or text_pair is not None
-    if file.format == "text" and (format or not (chosen or has_header(file.head, wanted.names))):
-        return Inputs(line_inputs(file.lines(), task, pair, str(path)), None)
-    if file.format == "conll" and format is None:
-        log.info(f"{path} is read as CoNLL, a word a line. If it is running text, give the format as text")
-    rows = file.rows(wanted.names, notes)
-    if not rows.sample:
-        return Inputs([], Table(rows.header, []))
-    reader = Reader(rows, choose_roles(rows, task, wanted, labelled=False), notes)
-    every = list(rows.rows)
-    items = [reader.unlabelled(task, row) for row in every]
-    report_notes(str(path), notes)
-    cells = [[*cells, *[None] * (len(rows.header) - len(cells))] for _, cells in every]
-    return Inputs(items, None if file.format == "conll" else Table(rows.header, cells))
-
-
-def line_inputs(lines: Iterable[str], task: Task, pair: bool | None, name: str) -> list[Record | str]:
-    """An item a line, with a tab between the two texts of a pair, and between a question and its context."""
-    if task == "tag":
-        return list(lines)
-    items: list[Any] = []
-    for number, line in enumerate(lines, 1):
-        first, tab, second = line.partition("\t")
-        paired = task == "qa" or pair or (pair is None and bool(tab))
-        if paired and line.strip() and line.count("\t") != 1:
-            what = "a question and its context" if task == "qa" else "the two texts of a pair"
-            raise LmlabError(
-                f"{name}, line {number}: {line.count(chr(9))} tabs. Put one between {what}, "
-                "or choose the columns of a table with data.text= and data.text_pair="
-            )
-        texts = (first.strip(), second.strip()) if paired else (line.strip(), None)
-        items.append(Question(first.strip(), second) if task == "qa" else _TEXTS[task](*texts))
-    if pair is None and task != "qa":
-        pairs = sum(len(texts_of(item)) - 1 for item in items)
-        report_notes(name, Notes({"lines with a tab, each read as a pair of texts": pairs}))
-    return items
-
-
-_TEXTS: dict[str, Callable[[str, str | None], Record]] = {"classify": Labelled, "similarity": Rated}
-_Opener = Callable[[Wanted, Notes], Rows]
-
-
-def _open(path: Path, task: Task, encoding: str | None, format: str | None, labelled: bool) -> Opened:
-    file = open_file(path, encoding, format)
-    if format is None and task == "tag" and file.format in ("text", "tsv") and is_conll(file.head, labelled):
-        return replace(file, format="conll")
-    if file.format == "conll" and task != "tag":
-        raise LmlabError(f"{path} has a tag for each word, which task={task} does not read. Use task=tag, or a table")
-    return file
-
-
-def _file_rows(path: Path, task: Task, encoding: str | None, format: str | None, wanted: Wanted, notes: Notes) -> Rows:
-    file = _open(path, task, encoding, format, labelled=True)
-    if task == "tag" and file.format == "text" and "\t" not in file.head and not has_header(file.head, wanted.names):
-        file = replace(file, format="conll")
-    if task not in ON_DIALOGUES:
-        return file.rows(wanted.names, notes)
-    if task == "ppo" and file.format == "text" and not wanted.names:  # a prompt a line
-        return Rows(str(path), [""], ((number, [line]) for number, line in enumerate(file.lines(), 1)), "line")
-    return file.rows([*wanted.names, *(name for names in NAMES.values() for name in names)], notes)
-
-
-def _tables(source: Source, task: Task) -> list[_Opener]:
-    if isinstance(source, HubSplit):
-        return [lambda wanted, notes: read_parquet(source.name, source.download())]
-    assert isinstance(source, Files)
-    return [partial(_file_rows, path, task, source.encoding, source.data.format) for path in source.paths]
-
-
-def _read(name: str, tables: Sequence[_Opener], task: Task, wanted: Wanted, separator: str | None) -> _Read:
-    if separator == "":
-        raise LmlabError('data.label_separator= is empty. Give what stands between two labels, such as ";"')
-    read, notes = _Read(), Notes()
-    for table in tables:
-        rows = table(wanted, notes)
-        if not rows.sample:
-            notes["files without rows skipped"] += 1
-            continue
-        roles = choose_roles(rows, task, wanted, labelled=True)
-        reader = Reader(rows, roles, notes, separator, read.articles)
-        if read.pair is None:  # The other files of a folder follow the first.
-            chosen = _by_role(roles)
-            named = {role: own for role, column in chosen.items() if (own := rows.header[column].strip())}
-            read.columns = {role: str(at) for role, at in chosen.items() if getattr(wanted, role) is not None} | named
-            read.declared, read.pair = reader.declared, roles.text_pair is not None
-            wanted = replace(wanted, pair=read.pair, trained=read.columns)
-            titles = (
-                f'{role} from "{named[role]}"' if role in named else f"{role} from column {column}"
-                for role, column in chosen.items()
-            )
-            log.info(f"{name}: {', '.join(titles)}")
-        read.records += reader.records(task)
-    report_notes(name, notes)
-    hidden = task == "similarity" and all(type(r) is Rated and r.score == -1 for r in read.records)
-    if not read.records or hidden:
-        raise LmlabError(
-            f"{name} holds no labelled examples. Check that it is the right place, with the right columns, "
-            "and not a test set whose labels are hidden"
-        )
-    if task == "tag" and len(read.records) > 1 and all(type(r) is Tagged and len(r.words) == 1 for r in read.records):
-        raise LmlabError(
-            f"{name} has one word in each row. Give a sentence a row, or a CoNLL file: a word and its tag on each "
-            "line, and an empty line after each sentence"
-        )
-    if separator is None:
-        report_joined(read.records, name)
-    return read
-
-
-def _by_role(roles: Roles) -> dict[str, int]:
-    label = roles.labels[0] if len(roles.labels) == 1 else None
-    chosen = {"text": roles.text, "text_pair": roles.text_pair, "label": label}
-    return {role: column for role, column in chosen.items() if column is not None}
 
 
 def _check_targets(records: Sequence[Record], labels: Sequence[str], task: Task, name: str) -> None:

@@ -6,18 +6,18 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import get_args
+from typing import NoReturn, get_args
 
 from lmlab.data import wiki
 from lmlab.data.binary_rows import read_parquet, read_spreadsheet
 from lmlab.data.columns import column_texts
 from lmlab.data.conll import read_conll
-from lmlab.data.delimited import read_delimited
+from lmlab.data.delimited import has_header, read_delimited
 from lmlab.data.fragments import Fragment, each_a_record, line_runs, one_record, whole, whole_lines
 from lmlab.data.json_rows import read_json, read_json_lines
-from lmlab.data.reading import open_bytes, plain_suffix, read_blocks
+from lmlab.data.reading import open_bytes, plain_suffix, read_blocks, short_lines
 from lmlab.data.rows import Notes, Rows, with_text
-from lmlab.data.spec import Format
+from lmlab.data.spec import Format, Name
 from lmlab.errors import LmlabError
 
 log = logging.getLogger("lmlab")
@@ -47,30 +47,36 @@ class Opened:
     format: str
     head: str  # the first of the blocks; a binary format has none
     blocks: Iterator[str]
+    sheet: Name | None = None
+    title: str | None = None  # for messages, where the path would tell the user nothing
+
+    @property
+    def name(self) -> str:
+        return self.title or str(self.path)
 
     def lines(self) -> Iterator[str]:
-        return whole_lines(one_record(self.blocks))
+        return whole_lines(one_record(short_lines(self.blocks, self.name)))
 
     def rows(self, expected: Collection[str], notes: Notes) -> Rows:
         """`expected` are the names that the user has given for columns. Plain text is tried as a table."""
-        name = str(self.path)
+        name = self.name
         match self.format:
             case "parquet":
                 return read_parquet(name, self.path)
             case "xlsx":
-                return read_spreadsheet(self.path, expected, notes)
+                return read_spreadsheet(self.path, self.sheet, expected, notes)
             case "jsonl":
                 return read_json_lines(name, self.lines(), notes)
             case "json":
-                return read_json(name, "".join(self.blocks), expected, notes)
+                return read_json(name, self.blocks, expected, notes)
             case "conll":
                 return read_conll(name, self.lines(), expected, notes)
             case "csv" | "tsv" | "text":
-                return read_delimited(name, self.blocks, self.format == "tsv", expected, notes)
+                return read_delimited(name, short_lines(self.blocks, name), self.format == "tsv", expected, notes)
         raise LmlabError(f"{name} holds wiki articles, which have no columns. Give a table")
 
 
-def open_file(path: Path, encoding: str | None, format: str | None) -> Opened:
+def open_file(path: Path, encoding: str | None, format: str | None, sheet: Name | None = None) -> Opened:
     if format is not None and format not in get_args(Format):
         raise LmlabError(f'"{format}" is not a format. Choose from {", ".join(get_args(Format))}')
     named = format or BY_SUFFIX.get(plain_suffix(path))
@@ -79,7 +85,7 @@ def open_file(path: Path, encoding: str | None, format: str | None) -> Opened:
             first = file.read(64)
         named = next((name for name, start in _BY_BYTES.items() if start.match(first)), named)
     if named in _BY_BYTES:
-        return Opened(path, named, "", iter(()))
+        return Opened(path, named, "", iter(()), sheet)
     rest = read_blocks(path, encoding)
     head = next(rest, "")
     shown = next((name for name, start in _BY_START.items() if start.match(head)), "text")
@@ -88,24 +94,30 @@ def open_file(path: Path, encoding: str | None, format: str | None) -> Opened:
     return Opened(path, named or shown, head, chain([head], rest))
 
 
-def open_documents(
-    path: Path, text: str | int | None, encoding: str | None, format: str | None, notes: Notes
-) -> tuple[str, Iterator[Fragment]]:
-    """The format of a file, and its documents: its rows, its articles, or the whole of a plain text."""
-    file = open_file(path, encoding, format)
-    if format is None and file.format == "text" and text is not None and "\t" in file.head.partition("\n")[0]:
-        file = replace(file, format="tsv")
+def open_documents(file: Opened, text: Name | None, told: bool, notes: Notes) -> tuple[str, Iterator[Fragment]]:
+    """The format of a file, `told` if the user named it, and its documents: rows, articles, or a whole plain text."""
+    if not told and file.format == "text" and text is not None:
+        if "\t" in file.head.partition("\n")[0]:
+            file = replace(file, format="tsv")
+        elif has_header(file.head, [str(text)]):
+            file = replace(file, format="csv")
+    if text is not None and file.format in ("text", "mediawiki", "wikiextractor"):
+        notes["files that have no columns to choose from, read whole"] += 1
     match file.format:
         case "text":
             return file.format, one_record(file.blocks)
         case "mediawiki":
-            texts = wiki.dump_articles(file.blocks, str(path), notes)
+            texts = wiki.dump_articles(file.blocks, file.name, notes)
         case "wikiextractor":
-            texts = wiki.extracted_articles(file.lines(), str(path), notes)
+            texts = wiki.extracted_articles(file.lines(), file.name, notes)
         case _:
             rows = file.rows([] if text is None else [str(text)], notes)
             texts = with_text(column_texts(rows, text, words=file.format == "conll"), notes)
     return file.format, each_a_record(texts)
+
+
+def refuse_column(path: Path) -> NoReturn:
+    raise LmlabError(f"{path} is plain text, without columns. Leave data.text= out, or set data.format=csv")
 
 
 def read_texts(
@@ -115,16 +127,19 @@ def read_texts(
     text: str | int | None = None,
     encoding: str | None = None,
     format: str | None = None,
+    sheet: Name | None = None,
     in_runs: bool = False,
 ) -> Iterator[str]:
     """The whole records of one file: its documents, or with unit "line" their lines, singly or as `line_runs`."""
     lines = line_runs if in_runs else whole_lines
-    return _read(path, text, encoding, format, lambda format: lines if unit == "line" else whole)
+    return _read(path, text, encoding, format, sheet, lambda format: lines if unit == "line" else whole)
 
 
-def read_items(path: Path, *, text: str | int | None, encoding: str | None, format: str | None) -> Iterator[str]:
+def read_items(
+    path: Path, *, text: str | int | None, encoding: str | None, format: str | None, sheet: Name | None = None
+) -> Iterator[str]:
     """The lines of a plain text, or the whole rows or articles of any other file."""
-    return _read(path, text, encoding, format, lambda format: whole_lines if format == "text" else whole)
+    return _read(path, text, encoding, format, sheet, lambda format: whole_lines if format == "text" else whole)
 
 
 def _read(
@@ -132,11 +147,14 @@ def _read(
     text: str | int | None,
     encoding: str | None,
     format: str | None,
+    sheet: Name | None,
     records_of: Callable[[str], Callable[[Iterator[Fragment]], Iterator[str]]],
 ) -> Iterator[str]:
     notes = Notes()
-    format, documents = open_documents(path, text, encoding, format, notes)
-    yield from records_of(format)(documents)
+    found, documents = open_documents(open_file(path, encoding, format, sheet), text, format is not None, notes)
+    if found == "text" and text is not None and format is None:
+        refuse_column(path)
+    yield from records_of(found)(documents)
     report_notes(str(path), notes)
 
 

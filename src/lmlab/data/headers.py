@@ -12,6 +12,7 @@ from lmlab.errors import LmlabError
 Grid = list[list[str]]
 
 _MOST_ABOVE = 20  # rows
+_MOST_COLUMNS = 16_384  # as in Excel
 _NAME = re.compile(r"[^\s.,!?。，！？]{1,30}( [^\s.,!?]{1,20}){0,3}")
 
 
@@ -19,6 +20,8 @@ def from_grid(name: str, grid: Iterable[Row], expected: Collection[str], notes: 
     """`expected` are names that the user has given for columns. An empty line is a row of no cells."""
     grid = iter(grid)
     first = first_rows(grid)
+    if wide := [number for number, cells in first if len(cells) > _MOST_COLUMNS]:
+        raise LmlabError(f"{name}, {unit} {wide[0]}: more than {_MOST_COLUMNS:,} cells. Put each row on its own line")
     filled = [(index, texts) for index, (_, cells) in enumerate(first) if any(texts := _texts(cells))]
     sample = [texts for _, texts in filled]
     at = _named_header(sample, expected)
@@ -32,17 +35,17 @@ def from_grid(name: str, grid: Iterable[Row], expected: Collection[str], notes: 
         notes["rows above the header skipped"] += at
 
     def rows() -> Iterator[Row]:
-        width, empty = len(header), []
+        width, empty = len(header), 0
         for number, cells in chain(first[start:], grid):
             if not cells:
-                empty.append(number)
+                empty, last = empty + 1, number
                 continue
             if empty:
                 if width == 1:  # Only there is an empty line an empty cell.
-                    yield from ((line, [""]) for line in empty)
+                    yield from ((line, [""]) for line in range(last - empty + 1, last + 1))
                 else:
-                    notes["empty lines skipped"] += len(empty)
-                empty = []
+                    notes["empty lines skipped"] += empty
+                empty = 0
             if len(cells) != width:
                 if any(_texts(cells[width:])):
                     raise LmlabError(

@@ -12,6 +12,7 @@ from typing import Any
 from lmlab.data import fragments, rows
 from lmlab.data.cache import cached, recall, remember
 from lmlab.data.columns import column_texts
+from lmlab.data.formats import Opened
 from lmlab.data.spec import DataSpec
 from lmlab.errors import LmlabError
 from lmlab.text.hub import HubUnreachable, asking_hub, dataset_commit
@@ -40,7 +41,10 @@ class HubSplit:
             return fragments.one_record(text.removesuffix("\n") + "\n" for text in islice(texts, limit))
         return fragments.each_a_record(islice(rows.with_text(texts, notes), limit))
 
-    def download(self) -> Path:
+    def files(self) -> Iterator[Opened]:
+        yield Opened(self._download(), "parquet", "", iter(()), title=self.name)
+
+    def _download(self) -> Path:
         """The whole split as a Parquet file in the cache, with the names of its classes."""
 
         def build(folder: Path) -> dict[str, Any]:

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from lmlab.data.headers import from_grid
-from lmlab.data.rows import Notes, Rows, from_objects
+from lmlab.data.rows import DEEPEST, Notes, Rows, from_objects, too_deep
 from lmlab.errors import LmlabError
 
 Object = dict[str, Any]
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _HALF_CHARACTER = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_TOO_DEEP = f"nested too deeply, past {DEEPEST} levels"
 _AS_TEXT = "or read the file as plain text with data.format=text"
 
 
@@ -25,7 +26,11 @@ def read_json_lines(name: str, lines: Iterable[str], notes: Notes) -> Rows:
                 row = json.loads(_whole_characters(line, notes))
                 if not isinstance(row, dict):
                     raise ValueError("no object")
-            except (ValueError, RecursionError) as error:
+                if line.count("[") + line.count("{") > DEEPEST and too_deep(row):
+                    raise RecursionError
+            except RecursionError:
+                raise LmlabError(f"{name}, line {number}: {_TOO_DEEP}. Write a flat object on each line") from None
+            except ValueError as error:
                 cause = f" ({error.msg}: column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
                 raise LmlabError(
                     f"{name}, line {number}: not a JSON object{cause}. Write one object on each line, {_AS_TEXT}"
@@ -35,10 +40,13 @@ def read_json_lines(name: str, lines: Iterable[str], notes: Notes) -> Rows:
     return from_objects(name, objects(), "line")
 
 
-def read_json(name: str, text: str, expected: Collection[str], notes: Notes) -> Rows:
-    text = _whole_characters(text, notes)
+def read_json(name: str, blocks: Iterable[str], expected: Collection[str], notes: Notes) -> Rows:
     try:
-        value = json.loads(text)
+        value = json.loads(text := _whole_characters("".join(blocks), notes))
+        if too_deep(value):
+            raise RecursionError
+    except MemoryError:
+        raise LmlabError(f"{name} does not fit in memory. Write it as JSON Lines, an object on each line") from None
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and "\n" not in text[: error.pos].strip() and text[error.pos] == "{":
             return read_json_lines(name, text.split("\n"), notes)
@@ -46,7 +54,7 @@ def read_json(name: str, text: str, expected: Collection[str], notes: Notes) -> 
             f"{name}, line {error.lineno}: not JSON ({error.msg}: column {error.colno}). Correct it, {_AS_TEXT}"
         ) from None
     except (ValueError, RecursionError):
-        raise LmlabError(f"{name} is nested too deeply, or has a number too long. Write an array of objects") from None
+        raise LmlabError(f"{name} is {_TOO_DEEP}, or has a number too long. Write an array of objects") from None
     rows = _rows_of(value) if isinstance(value, dict) else value
     if not isinstance(rows, list):
         raise LmlabError(f"{name} holds no table. Write an array of objects, {_AS_TEXT}")

@@ -7,10 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from lmlab.data import parallel
-from lmlab.data.binary_rows import read_parquet
 from lmlab.data.delimited import has_header
-from lmlab.data.formats import open_file, report_notes
-from lmlab.data.hub import HubSplit
+from lmlab.data.formats import Opened, open_file, report_notes
 from lmlab.data.pair_columns import ROLES, Sides, choose_sides
 from lmlab.data.records import Pair
 from lmlab.data.rows import SAMPLE, Notes, Row, Rows
@@ -31,11 +29,12 @@ def read_pairs(
     columns: Mapping[str, str] = {},
     encoding: str | None = None,
     format: str | None = None,
+    sheet: Name | None = None,
 ) -> list[Pair]:
     """`path` is as `data.train` would be. `columns` are the names that the source and the target had in training."""
     sides = _sides(source, target, columns)
     reader = _Reader(str(path), sides)
-    reader.add_files(parallel.find_files(str(path), "The input", sides.likely), encoding, format)
+    reader.add_files(parallel.find_files(str(path), "The input", sides.likely), encoding, format, sheet)
     return reader.finish()
 
 
@@ -46,11 +45,10 @@ def read_splits(spec: DataSpec) -> tuple[dict[str, Source], dict[str, list[Pair]
     splits = {}
     for split, source in sources.items():
         reader = _Reader(source.name, sides)
-        if isinstance(source, HubSplit):
-            reader.add_table(read_parquet(source.name, source.download()))
+        if isinstance(source, Files):
+            reader.add_files(source.paths, source.encoding, spec.format, spec.sheet)
         else:
-            assert isinstance(source, Files)
-            reader.add_files(source.paths, source.encoding, spec.format)
+            reader.add_tables(source.files())
         splits[split] = reader.finish()
         sides = reader.sides if split == "train" else sides
     return sources, splits, dict(sides.trained)
@@ -73,11 +71,10 @@ class _Reader:
     notes: Notes = field(default_factory=Notes)
     told: str = ""
 
-    def add_files(self, paths: Sequence[Path], encoding: str | None, format: str | None) -> None:
+    def add_files(self, paths: Sequence[Path], encoding: str | None, format: str | None, sheet: Name | None) -> None:
         couples, suffixes = parallel.couples(paths if format in (None, "text") else [], self.sides.likely)
         if not couples:
-            for path in paths:
-                self.add_table(self._rows(path, encoding, format))
+            self.add_tables(open_file(path, encoding, format, sheet) for path in paths)
             return
         for couple in couples:
             self._add(parallel.read_couple(couple, encoding))
@@ -86,7 +83,11 @@ class _Reader:
         more = f" and {len(couples) - _SHOWN:,} more" * (len(couples) > _SHOWN)
         self._tell([sources + more, targets + more], suffixes)
 
-    def add_table(self, rows: Rows) -> None:
+    def add_tables(self, files: Iterable[Opened]) -> None:
+        for file in files:
+            self._add_table(self._rows(file))
+
+    def _add_table(self, rows: Rows) -> None:
         if not rows.sample:
             self.notes["files without rows skipped"] += 1
             return
@@ -120,19 +121,18 @@ class _Reader:
             log.info(f"{self.name}: {told}")
         self.told = told
 
-    def _rows(self, path: Path, encoding: str | None, format: str | None) -> Rows:
-        file = open_file(path, encoding, format)
+    def _rows(self, file: Opened) -> Rows:
         expected = [name for name in self.sides.likely if name and not name.isdecimal()]
         if file.format == "text":
             lines = [line for line in file.head.split("\n", SAMPLE)[:SAMPLE] if line.strip()]
             if 2 * sum("\t" in line for line in lines) > len(lines):
                 file = replace(file, format="tsv")
             elif lines and not has_header(file.head, expected):  # Its commas would pass for separators.
-                way_out = parallel.advise(path) or (
+                way_out = parallel.advise(file.path) or (
                     "Put a tab between each source and its target, set data.format=csv, or give parallel files "
                     "such as train.en and train.de with data.source=en data.target=de"
                 )
-                raise LmlabError(f"{path} has one text on each line, not a pair. {way_out}")
+                raise LmlabError(f"{file.name} has one text on each line, not a pair. {way_out}")
         return file.rows(expected, self.notes)
 
 

@@ -3,13 +3,14 @@
 import glob
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import zip_longest
 from pathlib import Path
 
 from lmlab.data.formats import BY_SUFFIX
 from lmlab.data.fragments import one_record, whole_lines
-from lmlab.data.reading import plain_name, plain_suffix, read_blocks
+from lmlab.data.reading import plain_name, plain_suffix, read_blocks, short_lines
 from lmlab.data.sources import expand, matches
 from lmlab.errors import LmlabError
 
@@ -20,7 +21,7 @@ Couple = tuple[Path, Path]
 def find_files(pattern: str, key: str, suffixes: Suffixes) -> list[Path]:
     """The files of a place, with their partners. The place may also be the name that parallel files begin with."""
     stem = pattern.removesuffix(".")
-    begun = [] if matches(pattern) else matches(glob.escape(stem) + "[._-]*") or matches(stem + "[._-]*")
+    begun = [] if matches(pattern) else _begun(pattern)
     if not (near := sorted(path for path in map(Path, begun) if path.is_file())):
         paths = expand(pattern, key)
         return sorted({*paths, *(path for couple in couples(paths, suffixes)[0] for path in couple)})
@@ -87,15 +88,30 @@ def advise(path: Path) -> str | None:
 
 
 def may_be_read(path: Path, place: Path) -> bool:
-    """Whether a file is the place, or a parallel file that it could stand for."""
-    path = path.resolve()
-    beside = path.parent == (place.parent if not place.is_dir() else place).resolve()
-    named = place.is_dir() or _parts(path)[0] in {place.name.removesuffix("."), _parts(place)[0]} - {""}
-    return (beside and named) or (place.exists() and path.samefile(place))
+    """Whether a file is one that the place stands for, or a partner: whatever its name, as many lines beside one."""
+    found = matches(str(place)) or _begun(str(place))
+    own = [file for match in map(Path, found) for file in (match, *match.rglob("*")) if file.is_file()]
+    if any(map(path.samefile, own)):
+        return True
+    texts = [file for file in own if file.parent.samefile(path.parent) and plain_suffix(file) not in BY_SUFFIX]
+    return plain_suffix(path) not in BY_SUFFIX and any(_aligned((file, path)) for file in texts)
+
+
+def _aligned(couple: Couple) -> bool:
+    for encoding in (None, "latin-1"):  # The second takes the bytes of any old code page.
+        with suppress(LmlabError):
+            return sum(1 for _ in read_couple(couple, encoding)) > 0
+    return False
+
+
+def _begun(pattern: str) -> list[str]:
+    stem = pattern.removesuffix(".")
+    return matches(glob.escape(stem) + "[._-]*") or matches(stem + "[._-]*")
 
 
 def read_couple(couple: Couple, encoding: str | None) -> Iterator[tuple[str, str]]:
-    lines = zip_longest(*(whole_lines(one_record(read_blocks(path, encoding))) for path in couple))
+    sides = (short_lines(read_blocks(path, encoding), str(path)) for path in couple)
+    lines = zip_longest(*(whole_lines(one_record(blocks)) for blocks in sides))
     for count, (source, target) in enumerate(lines):
         if source is not None and target is not None:
             yield source, target

@@ -1,7 +1,7 @@
 """From a file to text: decompressing and decoding, the same way for every format.
 
-A file is UTF-8 unless an encoding is named, or its start shows UTF-16, UTF-32 or a good deal of Chinese in GB18030.
-Other code pages are never guessed: Czech or Turkish passes for Windows-1252, and a wrong guess raises no error.
+A file is UTF-8 unless an encoding is named, or its start shows UTF-16, UTF-32, a good deal of Chinese in GB18030, or
+only what the Latin code pages share. No more is guessed: Polish passes for Windows-1252, and that raises no error.
 """
 
 import codecs
@@ -20,9 +20,12 @@ from lmlab.errors import LmlabError
 log = logging.getLogger("lmlab")
 
 BLOCK = 1 << 20  # bytes
+LONGEST = 1 << 26  # characters in a line or an article that is held whole
 _COMPRESSED = (".bz2", ".gz", ".lz4", ".xz", ".zst")
 _SIGNATURES = {".bz2": rb"BZh[1-9]1AY&SY", ".gz": rb"\x1f\x8b\x08", ".xz": rb"\xfd7zXZ\0", ".zst": rb"\(\xb5/\xfd"}
-_RIVALS = ["big5", "cp932", "cp949", "euc_jp", "cp1250", "cp1251", "cp1252", "cp1254"]  # else they pass for GB18030
+_LATIN = ["cp1250", "cp1252", "cp1254"]
+_NOT_LATIN = re.compile(rb"[\x80-\xff]{3}|[\x81\x82]")  # a word in another script, or the ü and é of DOS
+_RIVALS = ["big5", "cp932", "cp949", "euc_jp", "cp1251", *_LATIN]  # else they pass for GB18030
 _EVIDENCE = 200  # places that are not UTF-8; a line or two in any code page can pass for Chinese
 _NAME_ENCODING = "save it as UTF-8, or name its encoding, as in data.encoding=gb18030 (Chinese) or cp1252 (Western)"
 
@@ -61,6 +64,8 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
                 yield plain
     except LmlabError:
         raise
+    except MemoryError:
+        raise LmlabError(f"{path} does not fit in memory. Divide it, or if it is a table, write JSON Lines") from None
     except Exception as error:  # Each decompressor has errors of its own.
         if isinstance(error, OSError) and error.filename:
             raise unreadable(error) from None
@@ -78,9 +83,30 @@ def decode_bytes(raw: bytes, name: str, encoding: str | None = None) -> str:
     return "".join(_decode([raw], name, encoding))
 
 
+def short_lines(blocks: Iterable[str], name: str) -> Iterator[str]:
+    """The same blocks, for a reader that holds each line whole."""
+    line, length = 1, 0
+    for block in blocks:
+        first = block.find("\n")
+        length += len(block) if first < 0 else first
+        if length > LONGEST:
+            raise LmlabError(f"{name}, line {line}: more than {LONGEST:,} characters. Divide the line")
+        if first >= 0:
+            line, length = line + block.count("\n"), len(block) - block.rfind("\n") - 1
+        yield block
+
+
 def _detect(head: bytes, name: str) -> str:
     codec = json.detect_encoding(head)
-    if codec != "utf-8" or head.decode(errors="replace").count("\ufffd") - head.count("\ufffd".encode()) < _EVIDENCE:
+    faults = head.decode(errors="replace").count("\ufffd") - head.count("\ufffd".encode())
+    if codec != "utf-8" or not faults:
+        return codec
+    # A block may end inside a character, and a file that has any UTF-8 is damaged rather than old.
+    latin = head[: BLOCK - 3].decode(errors="ignore").isascii() and not head[: BLOCK - 3].isascii()
+    if latin and not _NOT_LATIN.search(head) and len({head.decode(page, "replace") for page in _LATIN}) == 1:
+        log.info(f"{name} is not UTF-8: reading it as Windows-1252")
+        return "cp1252"
+    if faults < _EVIDENCE:
         return codec
     from charset_normalizer import from_bytes
 

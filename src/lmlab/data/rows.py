@@ -1,14 +1,17 @@
 """A table in flight, whatever its format, and what its cells hold."""
 
 import ast
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, product
 from typing import Any, TypeVar
 from unicodedata import normalize
 
+from lmlab.data.column_names import plain
 from lmlab.errors import LmlabError
 
 Notes = Counter[str]
@@ -24,6 +27,7 @@ T = TypeVar("T", bound=tuple[int, Any])
 
 SAMPLE = 1000  # rows, from which a table's header and columns are told
 _SAMPLE_CHARACTERS = 1 << 22  # and fewer rows if they are long
+DEEPEST = 100  # levels of lists and objects
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++"""
@@ -38,15 +42,30 @@ class Rows:
     header: list[str]  # empty names where the file has none; objects with new keys lengthen it as they are read
     rows: Iterator[Row]
     unit: str = "row"  # what the numbers count
-    classes: Mapping[int, Sequence[str]] = field(
-        default_factory=dict
-    )  # by column, the names that its numbers stand for
+    # By column, the names that its numbers stand for.
+    classes: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    separator: str | None = None  # between the cells, in CSV and TSV
     sample: list[Sequence[Cell]] = field(init=False)
 
     def __post_init__(self) -> None:
         first = first_rows(self.rows)
         self.sample = [cells for _, cells in first]
         self.rows = chain(first, self.rows)
+
+    def whole(self) -> list[Row]:
+        """All rows, each with a cell for every column: a key may first appear in the last object."""
+        every, width = list(self.rows), len(self.header)
+        return [(at, cells if len(cells) == width else [*cells, *[None] * (width - len(cells))]) for at, cells in every]
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names, whatever its case, spaces and punctuation."""
+        for form, name in product((fold, plain), names):
+            found = [column for column, own in enumerate(self.header) if form(own) == form(name) != ""]
+            if len(found) > 1:
+                raise LmlabError(f'{self.name} has {len(found)} columns "{name}". Rename all but one')
+            if found:
+                return found[0]
+        return None
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -71,7 +90,7 @@ def first_rows(rows: Iterator[T]) -> list[T]:
     first, characters = [], 0
     for row in rows:
         first.append(row)
-        characters += sum(len(cell) for cell in _cells(row[1]) if isinstance(cell, str))
+        characters += len(row[1]) + sum(len(cell) for cell in _cells(row[1]) if isinstance(cell, str))
         if len(first) == SAMPLE or characters > _SAMPLE_CHARACTERS:
             break
     return first
@@ -135,6 +154,33 @@ def as_list(cell: Cell) -> list[Cell] | None:
         except (SyntaxError, ValueError):
             return None
     return None
+
+
+def as_printed(cell: Cell) -> Cell:
+    """The object, or list of them, that JSON, Python or numpy has printed into a cell of text. Else the cell."""
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("{", "[")):
+        return cell
+    for parse in (json.loads, ast.literal_eval, _numpy):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return cell if too_deep(value := parse(text)) else value
+    return cell
+
+
+def _numpy(text: str) -> Cell:
+    """It prints no commas between the items of an array."""
+    text = re.sub(r"\barray\((\[.*?\])(,\s*dtype=[^)]+)?\)", r"\1", text, flags=re.DOTALL)
+    return ast.literal_eval(re.sub(r"(?<=[]}])\s+(?=[\[{]')", ",", text))
+
+
+def too_deep(value: Cell) -> bool:
+    level = [value]
+    for _ in range(DEEPEST):
+        level = [
+            part for own in level if type(own) in (list, dict) for part in _cells(own) if type(part) in (list, dict)
+        ]
+        if not level:
+            return False
+    return True
 
 
 def _unquote(item: str) -> str:

@@ -1,19 +1,16 @@
 """Where the text of each split comes from: local files, or a data set on the Hugging Face hub."""
 
 import glob
-import hashlib
-import json
 import logging
 import os
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from lmlab.data import fragments, wiki
-from lmlab.data.cache import recall, remember
-from lmlab.data.formats import open_documents
+from lmlab.data.cache import digest_of
+from lmlab.data.formats import Opened, open_documents, open_file, refuse_column
 from lmlab.data.fragments import Fragment
 from lmlab.data.hub import hub_sources
 from lmlab.data.reading import unreadable
@@ -25,8 +22,6 @@ from lmlab.files import RUN_CHECKPOINTS, RUN_CONFIG, SWEEP_RECORD
 log = logging.getLogger("lmlab")
 
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__")
-_ALWAYS_HASH = 32_000_000  # bytes
-_CLOCK_STEP = 2  # seconds; the coarsest that file systems keep times in
 
 
 class Source(Protocol):
@@ -38,6 +33,9 @@ class Source(Protocol):
 
     def read(self, notes: Notes, limit: int | None) -> Iterator[Fragment]:
         """The records that splitting keeps whole, up to `limit` of them."""
+
+    def files(self) -> Iterator[Opened]:
+        """For the readers of examples."""
 
 
 def find_sources(data: DataSpec, find: Callable[[str, str], list[Path]] | None = None) -> dict[str, Source]:
@@ -78,37 +76,25 @@ class Files:
         return None if self.data.encoding is None else str(self.data.encoding)
 
     def identity(self) -> str:
-        """A hash of the files. Large ones are hashed again only when a size, a time or an inode has changed."""
         try:
-            stats = [path.stat() for path in self.paths]
-            marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
-            question = json.dumps([[str(path.absolute()) for path in self.paths], marks])
-            # A file written a moment ago could be written again without its times moving.
-            settled = all(time.time() - s.st_ctime > _CLOCK_STEP for s in stats)
-            memorable = settled and sum(s.st_size for s in stats) > _ALWAYS_HASH
-            if memorable and (known := recall(question)):
-                return known
-            digest = hashlib.sha256()
-            for path in self.paths:
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest() + os.fsencode("".join(path.suffixes)))
+            return digest_of(self.paths)
         except OSError as error:
             raise unreadable(error) from None
-        if memorable:
-            remember(question, digest.hexdigest())
-        return digest.hexdigest()
+
+    def files(self) -> Iterator[Opened]:
+        return (open_file(path, self.encoding, self.data.format, self.data.sheet) for path in self.paths)
 
     def read(self, notes: Notes, limit: int | None) -> Iterator[Fragment]:
-        records = (fragment for path in self.paths for fragment in self._read(path, notes, limit))
+        records = (fragment for file in self.files() for fragment in self._read(file, notes, limit))
         return fragments.first_records(records, limit) if limit else records
 
-    def _read(self, path: Path, notes: Notes, limit: int | None) -> Iterator[Fragment]:
+    def _read(self, file: Opened, notes: Notes, limit: int | None) -> Iterator[Fragment]:
         data = self.data
-        format, documents = open_documents(path, data.text, self.encoding, data.format, notes)
+        format, documents = open_documents(file, data.text, data.format is not None, notes)
         if format != "text":
             return documents
         if data.text is not None and data.format is None and len(self.paths) == 1:
-            raise LmlabError(f"{path} is plain text, without columns. Leave data.text out, or set data.format")
+            refuse_column(file.path)
         if data.unit == "line" and (data.to_cut or data.given or limit):
             # Only splitting and limiting need lines this early. Each keeps its newline, so an empty one is a record.
             return ((text + "\n" * ends, ends) for text, ends in fragments.by_line(documents))

@@ -33,6 +33,7 @@ class DataSpec(Spec, frozen=True):
     # Keys that only some sources have.
     encoding: Name | None = None
     format: Format | None = None
+    sheet: Name | None = None
     dump: Place | None = None
     name: Name | None = None
     config: Name | None = None

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -17,7 +17,8 @@ from lmlab.errors import LmlabError
 from lmlab.files import replace_file
 
 FORMATS = ("csv", "tsv", "xlsx", "json", "jsonl", "parquet")
-_FORMULA = re.compile(r"\s*[=+\-@]\s*\S")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]\s*\S")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
 
@@ -26,6 +27,7 @@ _SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
 class Table:
     header: Sequence[str]  # a name is empty where the file has none
     rows: Sequence[Sequence[Cell]]
+    separator: str | None = None  # that the file had, if it was CSV
 
     def with_columns(self, columns: Mapping[str, Sequence[Cell]]) -> Self:
         """Add columns on the right. If the table has its own "label", the new one is "predicted_label"."""
@@ -33,7 +35,8 @@ class Table:
         for name in columns:
             taken = set(map(fold, header))
             header.append(_unused(f"predicted_{name}", taken) if fold(name) in taken else name)
-        return type(self)(header, [[*row, *new] for row, *new in zip(self.rows, *columns.values(), strict=True)])
+        rows = [[*row, *new] for row, *new in zip(self.rows, *columns.values(), strict=True)]
+        return replace(self, header=header, rows=rows)
 
 
 def table_format(path: Path) -> str | None:
@@ -76,8 +79,12 @@ def _as_text(table: Table, format: str) -> str:
         lines = [_json(dict(zip(keys, row, strict=True))) for row in table.rows]
         return "".join(line + "\n" for line in lines) if format == "jsonl" else "[\n" + ",\n".join(lines) + "\n]\n"
     lines = []
-    writer = csv.writer(_Lines(lines), delimiter="," if format == "csv" else "\t")
-    writer.writerows([_inert(_flat(cell)) for cell in row] for row in (table.header, *table.rows))
+    separator = "\t" if format == "tsv" else table.separator if table.separator in (";", "|") else ","
+    rows = table.rows
+    if separator == ";" and any(type(cell) is str and _DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row):
+        rows = [[str(cell).replace(".", ",") if isinstance(cell, float) else cell for cell in row] for row in rows]
+    writer = csv.writer(_Lines(lines), delimiter=separator)
+    writer.writerows([_inert(_flat(cell)) for cell in row] for row in (table.header, *rows))
     return "".join(lines)
 
 

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError, XMLPullParser
 
-from lmlab.data.rows import Notes
+from lmlab.data.reading import LONGEST
+from lmlab.data.rows import DEEPEST, Notes
 from lmlab.data.wikitext import plain_text
 from lmlab.errors import LmlabError
 from lmlab.files import gensim_dir
 
 _SAMPLE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
 _MEDIA_AND_CATEGORY = ("-2", "6", "14")  # MediaWiki's namespace numbers
+_OPENING = 10_000  # characters
+_PAGE = 1 << 24  # characters of XML; MediaWiki itself takes 2 MB of markup
 _DOC = re.compile(r'<doc id=.*?(?:title="(.*)")?>')
 
 
@@ -37,17 +40,20 @@ def dump_articles(blocks: Iterable[str], name: str, notes: Notes) -> Iterator[st
             element.clear()
         elif tag == "page":
             if element.findtext("{*}ns", "0") == "0" and element.find("{*}redirect") is None:
-                yield from _article(element.findtext("{*}title", ""), plain_text(markup, hidden), notes)
+                if (text := plain_text(markup, hidden)) is None:
+                    notes["articles with tangled markup skipped"] += 1
+                else:
+                    yield from _article(element.findtext("{*}title", ""), text, notes)
             markup = ""
             root.clear()
 
 
 def extracted_articles(lines: Iterable[str], name: str, notes: Notes) -> Iterator[str]:
-    title = None
+    title, size = None, 0
     body: list[str] = []
     for number, line in enumerate(lines, 1):
         if title is None:
-            if opening := _DOC.fullmatch(line.strip()):
+            if opening := _DOC.fullmatch(line.strip()[:_OPENING]):
                 title = html.unescape(opening[1] or "")
             elif line.strip():
                 raise LmlabError(
@@ -57,7 +63,11 @@ def extracted_articles(lines: Iterable[str], name: str, notes: Notes) -> Iterato
             if body and html.unescape(body[0]).strip() == title:
                 del body[0]
             yield from _article(title, "\n".join(body).strip(), notes)
-            title, body = None, []
+            title, body, size = None, [], 0
+        elif (size := size + len(line) + 1) > LONGEST:
+            raise LmlabError(
+                f'{name}, line {number}: "{title}" has more than {LONGEST:,} characters. End it with </doc>'
+            )
         else:
             body.append(line)
     if title is not None:
@@ -73,10 +83,16 @@ def _article(title: str, text: str, notes: Notes) -> Iterator[str]:
 
 def _events(blocks: Iterable[str], name: str) -> Iterator[Any]:
     parser: Any = XMLPullParser(["start", "end"])
+    depth = size = 0
     try:
         for block in blocks:
+            size = len(block) + (0 if "</revision>" in block else size)
             parser.feed(block)
-            yield from parser.read_events()
+            for event in parser.read_events():
+                depth += 1 if event[0] == "start" else -1
+                yield event
+            if size > _PAGE or depth > DEEPEST:
+                raise ParseError(f"a page has more than {_PAGE:,} characters or {DEEPEST} levels")
         parser.close()
         yield from parser.read_events()
     except ParseError as error:
