@@ -103,7 +103,7 @@ def _architecture(folder: Path, values: Mapping[str, Any]) -> Architecture:
         return parse_architecture(values)
     except UnknownKind as error:
         raise LmlabError(
-            f"The model in {folder} has {error.setting}, which is not registered. "
+            f"The model in {folder} has {error.setting}, which is not known. "
             f"Set {VARIABLE} to the Python file that it was trained with"
         ) from None
     except LmlabError as error:
