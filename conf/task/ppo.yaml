@@ -20,4 +20,4 @@ ppo:
 optim: {weight_decay: 0, warmup: 0.02, decay: 0.3}
 trainer: {validations: 5, val_tokens: 8192, patience: null}
 budget:
-  default: {flops: null, min_epochs: 0, max_epochs: 1, min_steps: 400, tokens: 1_000_000}
+  default: {flops: 6e13, min_epochs: 0, max_epochs: 1, min_steps: 200, tokens: 1_000_000}
