@@ -86,9 +86,11 @@ def test_the_commands_of_the_page_train_reload_generate_and_fine_tune(name, use,
     assert f"={name}, which is not known. Set LMLAB_PLUGINS" in message and "damaged" not in message
 
 
-def test_masked_modelling_with_a_backbone_of_ones_own_is_refused(use, small):
+def test_a_backbone_that_reads_both_ways_learns_to_fill_masks(use, small):
     use("convnet", BOTH_WAYS)
-    assert "needs a Transformer" in command("train", *small, "model=convnet", "task=mlm", "--config-dir", "conf")
+    job = ["model=convnet", "task=mlm", "budget.steps=20", "run_dir=run", "--config-dir", "conf"]
+    assert not command("train", *small, *job)
+    assert len(lmlab.load("run").fill("The [MASK] sat", top=3)) == 3
 
 
 def test_help_and_estimators_run_no_plugin_and_import_no_torch(use, small):
@@ -151,7 +153,7 @@ def test_check_names_the_property_that_an_edit_breaks(name, edits, overrides, fi
         (("F.glu", "F.glue"), r"convnet.py, line \d+: AttributeError"),
         (("[-1](x)", "[-1](x)[..., 1:]"), r"shape \(8, 31\)"),
         (("def build", "def built"), "a method build"),
-        (BOTH_WAYS, "task=clm needs a model that reads left to right"),
+        (BOTH_WAYS, "needs a model that reads left to right"),
     ],
 )
 def test_check_explains_a_backbone_that_cannot_run(edit, message, use):

@@ -84,6 +84,8 @@ class RunSpec(Spec, frozen=True):
     def _check_labelled(self, task: Task) -> tuple[str, ...]:
         from lmlab.evaluation.tasks import METRICS
 
+        if (estimator := parse_estimator(self.model)) and estimator.task != "embed":
+            raise LmlabError(f"model={estimator.kind} has no vectors, and so can't learn task={task}. Choose a network")
         if task == "ppo" and self.trainer.strategy == "fsdp":
             raise LmlabError("task=ppo writes its answers with a whole model on each device. Choose trainer=ddp")
         if task in ("translate", "sft", "dpo", "ppo"):

@@ -186,15 +186,9 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
 
 def _is_table(path: Path, encoding: str | None, format: str | None) -> bool:
     from lmlab.data.formats import open_file
+    from lmlab.data.tables import FORMATS
 
-    return path.is_file() and open_file(path, encoding, format).format in (
-        "json",
-        "jsonl",
-        "csv",
-        "tsv",
-        "parquet",
-        "xlsx",
-    )
+    return path.is_file() and open_file(path, encoding, format).format in FORMATS
 
 
 def _item(spec: HeadSpec, text: str, pair: str | None) -> Record | str:

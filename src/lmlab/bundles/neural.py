@@ -121,7 +121,7 @@ def assemble(
 ) -> Network:
     """The network, in float32 on the CPU. It shares the memory of weights that are so already.
 
-    For `training` it has its own, which are random if none are stored. A `kind` of network may add a `value` head.
+    For `training` it has its own, which are random if none are stored.
     """
     random = training and not stored.weights
     with nullcontext() if random else NoRandomWeights():
@@ -130,7 +130,7 @@ def assemble(
         else:
             network = (kind or _NETWORKS[stored.task])(stored.architecture, stored.vocabulary)
     if not random:
-        added = {name: weight for name, weight in network.named_parameters() if name.startswith("value.")}
+        added = {name: weight for name, weight in network.named_parameters() if name.startswith(network.unsaved)}
         load_weights(network, stored.without(PAIR_WEIGHTS).weights | added, source, copy=training)
     network.backbone.bind(stored.tokenizer)
     return network.train(training)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from click import command
 
-from lmlab.cli.training import _config_dir, _overrides
+from lmlab.cli.training import with_config_dir, with_overrides
 
 
 @command()
-@_overrides
-@_config_dir
+@with_overrides
+@with_config_dir
 def check(overrides: Sequence[str], config_dir: Path | None) -> None:
     """Test an architecture with random weights.
 

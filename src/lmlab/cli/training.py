@@ -9,13 +9,15 @@ from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.files import RUN_REPORT
 
-_overrides = argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
-_config_dir = option("--config-dir", type=Path, metavar="DIR", help="A folder of your own models, data or experiments.")
+with_overrides = argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
+with_config_dir = option(
+    "--config-dir", type=Path, metavar="DIR", help="A folder of your own models, data or experiments."
+)
 
 
 @command(epilog=catalog())
-@_overrides
-@_config_dir
+@with_overrides
+@with_config_dir
 @option("--cfg", type=Choice(["job"]), help="Print every setting as YAML; do not train.")
 @option("--multirun", "-m", is_flag=True, help="Sweep: a run for each combination of KEY=A,B,C, and a ranking.")
 @option("--jobs", "-j", type=IntRange(1), metavar="N", help="Run so many of a sweep's jobs at a time.")
@@ -41,8 +43,8 @@ def train(overrides: Sequence[str], config_dir: Path | None, cfg: str | None, mu
 
 
 @command(epilog=catalog())
-@_overrides
-@_config_dir
+@with_overrides
+@with_config_dir
 def prepare(overrides: Sequence[str], config_dir: Path | None) -> None:
     """Download and tokenize the data; do not train."""
     from lmlab import run

@@ -137,9 +137,7 @@ class Architecture(Spec, frozen=True):
         return self.context
 
     def head(self, backbone: Backbone, vocabulary: int) -> VocabularyHead:
-        if backbone.direction == "bidirectional":  # BERT's head is built from a Transformer's settings.
-            raise LmlabError(f"task=mlm needs a Transformer. Train model.kind={self.kind} on a task such as classify")
-        return VocabularyHead(self.head_weight(backbone))
+        return VocabularyHead(self.head_weight(backbone), bias=backbone.direction == "bidirectional")
 
     def head_weight(self, backbone: Backbone) -> nn.Parameter:
         table = backbone.embedding.weight

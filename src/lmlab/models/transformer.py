@@ -26,7 +26,6 @@ from lmlab.nn.layout import Layout
 from lmlab.nn.norms import RMSNorm
 from lmlab.nn.positions import POSITIONS, Geometry
 from lmlab.nn.variants import STANDARD, parse_variant
-from lmlab.nn.vocabulary import VocabularyHead
 from lmlab.specs import Count, Fraction, Positive
 
 _HEAD_WIDTH = 64
@@ -97,9 +96,6 @@ class TransformerSpec(Architecture, frozen=True):
 
     def build(self, vocabulary: int) -> "Transformer":
         return Transformer(self, vocabulary)
-
-    def head(self, backbone: Backbone, vocabulary: int) -> VocabularyHead:
-        return VocabularyHead(self.head_weight(backbone), bias=not self.causal)
 
 
 class Stack(nn.Module):

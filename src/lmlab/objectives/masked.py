@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from lmlab.data.masking import SHARE, Masked
 from lmlab.models.backbone import Architecture
 from lmlab.models.transformer import TransformerSpec
-from lmlab.nn.feed_forward import ACTIVATIONS
+from lmlab.nn.feed_forward import ACTIVATIONS, Activation
 from lmlab.nn.layout import Layout
 from lmlab.nn.linear import Exact
 from lmlab.objectives.batch import Batch
@@ -45,10 +45,10 @@ class MaskedBatch(Batch):
 class Transform(nn.Module):
     """What BERT has between its last block and the vocabulary."""
 
-    def __init__(self, spec: TransformerSpec) -> None:
+    def __init__(self, width: int, activation: Activation = "gelu", eps: float = 1e-5) -> None:
         super().__init__()
-        self.dense, self.activation = nn.Linear(spec.width, spec.width), ACTIVATIONS[spec.activation]
-        self.norm = nn.LayerNorm(spec.width, spec.norm_eps)
+        self.dense, self.activation = nn.Linear(width, width), ACTIVATIONS[activation]
+        self.norm = nn.LayerNorm(width, eps)
         nn.init.zeros_(self.dense.bias)
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -60,8 +60,8 @@ class MaskedModel(VocabularyNetwork):
 
     def __init__(self, architecture: Architecture, vocabulary: int) -> None:
         super().__init__(architecture, vocabulary)
-        assert isinstance(architecture, TransformerSpec)
-        self.transform = Transform(architecture)
+        own = (architecture.activation, architecture.norm_eps) if isinstance(architecture, TransformerSpec) else ()
+        self.transform = Transform(self.backbone.width, *own)
 
     def add_pairs(self) -> None:
         """The head for next-sentence prediction. A classifier will start from its first layer."""

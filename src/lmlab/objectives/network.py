@@ -11,16 +11,17 @@ from lmlab.nn.block import Block
 from lmlab.nn.precision import for_training
 
 _READING = {
-    "causal": ("left to right", "clm"),
+    "causal": ("left to right", "clm or task=sft"),
     "bidirectional": ("both ways at once", "mlm"),
     "two_way": ("each way apart", "bilm"),
-    "encoder_decoder": ("a source and writes a target", "translate or denoise"),
+    "encoder_decoder": ("a source and writes a target", "translate or task=denoise"),
 }
 
 
 class Network(nn.Module):
     """Alone, it is a backbone that came with no head."""
 
+    unsaved: tuple[str, ...] = ()  # the prefixes of weights that only training has
     dropout = True  # whether the backbone has its dropout in training
 
     def __init__(self, architecture: Architecture, vocabulary: int) -> None:

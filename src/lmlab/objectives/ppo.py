@@ -43,6 +43,7 @@ def advantages(rewards: Sequence[float], values: Sequence[float], trace: float) 
 class Policy(Assistant):
     clip = 0.2  # how far a token's probability may move from what it was, as a ratio
     value_weight = 0.1
+    unsaved = ("value.",)
 
     def __init__(self, architecture: Architecture, vocabulary: int) -> None:
         super().__init__(architecture, vocabulary)

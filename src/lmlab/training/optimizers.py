@@ -13,6 +13,8 @@ from lmlab.training.muon import Muon
 from lmlab.training.settings import OptimSpec
 from lmlab.training.sharding import is_sharded, laid_out_like
 
+_UNTURNED = ("learned", "sinusoidal", "relative")  # the position schemes that leave keys as they are
+
 
 def build_optimizer(spec: OptimSpec, network: nn.Module, dtype: torch.dtype) -> torch.optim.Optimizer:
     """Each group has a `scale`, by which `set_rate` multiplies the rate."""
@@ -50,7 +52,11 @@ def bias_masks(network: nn.Module) -> dict[Tensor, Tensor]:
     """
     masks = {}
     for stack in network.modules():
-        if isinstance(stack, Stack) and not stack.spec.qk_norm and stack.spec.positions != "rope":
+        if (
+            isinstance(stack, Stack)
+            and stack.spec.positions in _UNTURNED
+            and not (stack.spec.qk_norm or stack.spec.variant)
+        ):
             for name, layer in stack.named_modules():
                 if name.endswith((".qkv", ".kv")) and isinstance(layer, Projections) and layer.bias is not None:
                     mask = torch.ones(len(layer.bias))

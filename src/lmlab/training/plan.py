@@ -56,7 +56,9 @@ class Course(ABC):
 
     def stored(self) -> Stored:
         """The model as it now is."""
-        return replace(self.model, weights=self.model.weights | plain_weights(self.network))
+        return replace(self.model, weights=self.model.weights | plain_weights(self.network)).without(
+            self.network.unsaved
+        )
 
     def is_short(self, steps: int | None) -> bool:
         """Whether a run ends before it could learn its data by heart, so that dropout would only slow it."""

@@ -83,9 +83,6 @@ class Reinforcement(OnDialogues):
     def notes(self, saved: Any) -> None:
         self._experience = msgspec.convert(saved, _Experience)
 
-    def stored(self) -> Stored:
-        return super().stored().without("value.")
-
     def batch(self, step: int) -> Batch:
         return ListBatch([], 0, 0)
 

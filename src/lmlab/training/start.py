@@ -55,8 +55,6 @@ def parse_start(model: Mapping[str, Any]) -> PretrainedSpec | Architecture:
         return parse(PretrainedSpec, model, "model")
     if not (estimator := parse_estimator(model)):
         return parse_architecture(model)
-    if estimator.task != "embed":
-        raise LmlabError(f"A head can't be trained on model={estimator.kind}, which has no vectors. Choose a network")
     return StaticSpec("static", model["width"])
 
 
