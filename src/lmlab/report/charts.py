@@ -47,7 +47,8 @@ def draw(charts: Sequence[Chart]) -> "Figure":
     size = (_PANEL[0] * max(1.7, len(charts)), _PANEL[1] + 0.22 * -(-len(names) // across))
     figure = Figure(size, dpi=110, layout="constrained")
     handles: dict[str, Any] = {}
-    for chart, axes in zip(charts, figure.subplots(1, len(charts), squeeze=False)[0], strict=True):
+    panels = figure.subplots(1, len(charts), squeeze=False, sharey=len({chart.y for chart in charts}) == 1)[0]
+    for chart, axes in zip(charts, panels, strict=True):
         for series in chart.series:
             turn, place = divmod(names.index(series.name), len(_COLOURS))
             look = {"color": _COLOURS[place], "marker": _MARKERS[(place + turn) % len(_MARKERS)]}

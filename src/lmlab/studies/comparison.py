@@ -187,6 +187,7 @@ class Comparison(Study):
     def _grid(self) -> Grid:
         rows = self.rows
         shown = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+        shown = [key for key in shown if key != "seeds" or len(self.runs) > len(rows)]
         return Grid(shown, [[row[key] for key in shown] for row in rows])
 
     def _context_chart(self) -> Chart:

@@ -53,7 +53,7 @@ def fingerprint(data: str, start: Stored) -> str:
 def parse_start(model: Mapping[str, Any]) -> PretrainedSpec | Architecture:
     if model.get("kind") == "pretrained":
         return parse(PretrainedSpec, model, "model")
-    if not (estimator := parse_estimator(model)):
+    if not parse_estimator(model):
         return parse_architecture(model)
     return StaticSpec("static", model["width"])
 
