@@ -11,8 +11,9 @@ train: .venv/.core
 
 install: .venv/.dev
 
+# The models are so small that a process for each core is faster than threads.
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

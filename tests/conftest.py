@@ -5,6 +5,7 @@ import signal
 import pytest
 
 import lmlab
+from lmlab.messages import warn_once
 
 WORDS = ["the", "cat", "dog", "sat", "on", "a", "mat", "log", "and", "saw", "bird", "猫", "坐在", "垫子上"]
 
@@ -26,6 +27,7 @@ def interruptible():
 def audible(caplog):
     """What a test hears must not depend on whether an earlier one has run a command, which sets the level."""
     caplog.set_level(logging.INFO, "lmlab")
+    warn_once.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ ppo:
   max_tokens: 64 # in an answer
   batches: 4 # of answers in a rollout
   passes: 2 # over them before the next
-  kl: 6 # nats an answer, from the source. Past it the penalty rises
-  penalty: 0.03 # the least for a nat, in standard deviations of the first scores
+  kl: 6 # nats an answer, from the source. Past it the penalty rises; a quarter past it, a model is not saved
+  penalty: 0.05 # the least for a nat, in standard deviations of the first scores
   clip: 0.2
   trace: 0.95 # GAE's lambda
   value_weight: 0.1

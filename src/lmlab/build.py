@@ -124,6 +124,15 @@ class RunSpec(Spec, frozen=True):
     def estimator(self) -> Estimator | None:
         return None if self.labelled else parse_estimator(self.model)
 
+    def own_files(self) -> str:
+        """The content behind settings that only name a template or a reward."""
+        template = (self.chat and self.chat.read_template()) or ""
+        if not self.ppo:
+            return template
+        from lmlab.training.judges import judge_identity
+
+        return template + judge_identity(self.ppo)
+
     def optimizer(self, usual: dict[str, float]) -> OptimSpec:
         chosen = {key: value for key, value in usual.items() if self.optim.get(key) == "auto"}
         return parse(OptimSpec, self.optim | chosen, "optim")

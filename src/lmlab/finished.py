@@ -56,6 +56,10 @@ class Finished:
 
     def rule(self, metric: str) -> Hashable:
         """Equal for runs in which this metric measures the same."""
+        if self.task == "ppo":
+            return self.task, metric, *map(self.values["ppo"].get, ("reward", "label", "max_tokens"))
+        if (self.task, metric) == ("dpo", "loss"):
+            return self.task, metric, self.values["chat"]["beta"]
         by_token = self.task in _ON_TOKENS or (self.task in ("translate", "sft") and metric == "loss")
         if not by_token or (self.by_bytes and metric not in BY_TOKEN):
             return self.task, metric

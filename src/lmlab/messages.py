@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
@@ -26,6 +27,12 @@ def show_messages() -> None:
         log.propagate = False
     if log.level == logging.NOTSET:
         log.setLevel(logging.INFO)
+
+
+@cache
+def warn_once(message: str) -> None:
+    """For what may happen in every step or turn."""
+    logging.getLogger("lmlab").warning(message)
 
 
 def command(*arguments: str) -> str:

@@ -14,7 +14,8 @@ from lmlab.errors import LmlabError
 
 VARIABLE = "LMLAB_PLUGINS"
 
-_loaded: dict[Path, ModuleType] = {}
+_loaded: dict[Path, ModuleType | None] = {}
+_sources: list[Path] = []  # every file that has been run
 _loading = RLock()
 
 
@@ -36,22 +37,32 @@ def explain(error: BaseException) -> str:
     cause = str(error) if isinstance(error, LmlabError) else f"{type(error).__name__}: {error}"
     if isinstance(error, SyntaxError):
         places, cause = [*places, (error.filename or "", error.lineno)], f"{type(error).__name__}: {error.msg}"
-    own = [f"{file}, line {line}: " for file, line in places if Path(file) in _loaded]
+    own = [f"{file}, line {line}: " for file, line in places if Path(file) in _sources]
     return "".join(own[-1:]) + " ".join(cause.split())
+
+
+def run_file(file: Path, key: str) -> ModuleType:
+    """Run a file of the user's, who knows it under `key`."""
+    # Under a name of its own, a file called torch.py hides nothing. Annotations are looked up through sys.modules.
+    module = ModuleType(f"lmlab_plugin_{len(_sources)}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    _sources.append(file)
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        way = "" if isinstance(error, LmlabError) else f". Correct {file.name}, or take it out of {key}"
+        way += ". Its own imports must be installed, or on PYTHONPATH" * isinstance(error, ImportError)
+        raise LmlabError(f"{key}: {explain(error)}{way}") from error
+    return module
 
 
 def _run(file: Path) -> None:
     if not file.is_file():
         cause = "is a folder" if file.is_dir() else "does not exist"
         raise LmlabError(f'{VARIABLE}: {file} {cause}. Name Python files, with "{os.pathsep}" between them')
-    # Under a name of its own, a file called torch.py hides nothing. Annotations are looked up through sys.modules.
-    module = ModuleType(f"lmlab_plugin_{len(_loaded)}")
-    module.__file__ = str(file)
-    _loaded[file] = sys.modules[module.__name__] = module
+    _loaded[file] = None  # It may itself ask for a network.
     try:
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        way = "" if isinstance(error, LmlabError) else f". Correct {file.name}, or take it out of {VARIABLE}"
-        message = f"{VARIABLE}: {explain(error)}{way}"
+        _loaded[file] = run_file(file, VARIABLE)
+    except LmlabError:
         del _loaded[file]
-        raise LmlabError(message) from error
+        raise

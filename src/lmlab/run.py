@@ -99,7 +99,7 @@ class _Job:
         if start:
             from lmlab.training.start import fingerprint
 
-            self.fingerprint = fingerprint(self.fingerprint, start)
+            self.fingerprint = fingerprint(self.fingerprint + spec.own_files(), start)
         if lead(lambda: self.fingerprint) != self.fingerprint:
             raise LmlabError(f"Machine {self.ranks.node} reads other data than the first. Give all the same files")
         if finished := lead(self._finished_before):
@@ -124,6 +124,11 @@ class _Job:
             return None
         log.info(f"{folder.path} already holds this run, finished")
         summary.show_metrics(metrics := folder.read_metrics())
+        if not folder.report.exists():  # It was stopped in its last moments.
+            model, material = api.load(folder.path), self.material
+            val = material.val if model.parts.predictor and not self.spec.chat else None
+            samples, report = summary.samples(model, material, self.spec.seed), val and model.report(cast(Any, val))
+            write_run_page(folder, model, material, folder.read_history(), samples, cast(Any, report))
         return Run(folder.path, metrics)
 
     def _open(self) -> RunFolder:

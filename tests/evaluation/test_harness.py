@@ -103,3 +103,13 @@ def test_an_unclear_exam_is_refused(row, message, tmp_path):
 def test_only_the_final_answer_counts():
     assert _agrees("3 * 400 is 1,200.", "It is\n#### 1200") and _agrees(" paris.", "Paris")
     assert not _agrees("1200, so\n#### 12", "#### 1200") and not _agrees("not Paris", "Paris")
+    assert all(_agrees(text, text) for text in ("3,14", ".5", "1e3"))
+
+
+def test_not_knowing_words_earns_nothing(text_file, tmp_path, caplog):
+    job = ["model=ngram", "tokenizer=word", "tokenizer.size=6", "data=files", f"data.train={text_file}"]
+    model = lmlab.train([*job, f"run_dir={tmp_path / 'run'}"]).load()
+    pairs = write(tmp_path / "pairs.jsonl", [{"sentence_good": "cows moo", "sentence_bad": "cows moos"}])
+    last = write(tmp_path / "last.jsonl", [{"text": "cows moo"}])
+    assert [own["accuracy"] for own in model.evaluate_tasks([pairs, last]).values()] == [0.5, 0]
+    assert "unknown tokens" in caplog.text

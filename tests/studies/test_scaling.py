@@ -65,3 +65,11 @@ def test_too_few_runs_and_other_text_are_refused(runs):
     config.write_text(yaml.safe_dump(values | {"held_out": {"val": "other"}}))
     with pytest.raises(LmlabError, match="different text"):
         lmlab.scaling(runs)
+
+
+def test_runs_that_get_worse_with_more_tokens_give_no_advice(runs):
+    for run in runs:
+        figures = json.loads((run / "metrics.json").read_bytes())
+        (run / "metrics.json").write_text(json.dumps(figures | {"val/loss": figures["train/tokens"] ** 0.01}))
+    with pytest.raises(LmlabError, match="no scaling law"):
+        lmlab.scaling(runs)

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 import torch
@@ -10,8 +11,11 @@ from tests.training.runs import crash_after
 import lmlab
 from lmlab import LmlabError
 from lmlab.cli import main
+from lmlab.decoding.settings import Settings
 from lmlab.objectives.ppo import Policy, advantages
-from lmlab.text.chat import Message
+from lmlab.text.chat import PLAIN as PLAIN_TEMPLATE
+from lmlab.text.chat import Chat, Message
+from lmlab.training.folder import RunFolder
 
 PLAIN = ["trainer=cpu", "trainer.precision=float32", "data=files"]
 
@@ -187,7 +191,7 @@ def test_advantages_lie_between_one_step_errors_and_returns():
 @pytest.mark.parametrize(
     ("task", "override", "message"),
     [
-        ("sft", "model.context=2", "no answer within 2 tokens"),
+        ("sft", "model.context=2", "no answer within .* Raise model.context"),
         ("sft", "chat.template=missing.jinja", "no file"),
         ("dpo", "data.train={}/sft.json", "reads chosen and rejected"),
         ("dpo", "model.scratch=true", "needs a trained model"),
@@ -258,3 +262,53 @@ def test_losses_equal_those_of_trl(task, runs, folder, tmp_path):
         str(tmp_path / task), args=settings, train_dataset=table, eval_dataset=table, processing_class=tokenizer, **more
     )
     assert ours.item() == pytest.approx(trainer.evaluate()["eval_loss"], rel=1e-4)
+
+
+def test_a_long_message_gives_way_and_the_system_prompt_stays(runs, caplog):
+    model, system = runs["sft"].load(), Message("system", "red dog")
+    prompts = [[system, Message("user", "cat " * count + "now")] for count in (7, 200)]
+    fitting, long = (model._answerer.prompt(messages, Settings(256)).ids for messages in prompts)
+    assert 32 < len(fitting) <= len(long) < 64 and fitting == model._answerer.chat.prompt(prompts[0])
+    assert re.fullmatch(r"System: red dog\nUser:.* cat now\nAssistant:", model.tokenizer.decode(long))
+    assert caplog.text.count("lost its start") == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "text"),
+    [("It is", "Paris", "It is Paris"), ("Why?", "So", "Why? So"), ("1+1=", "2", "1+1=2"), ("你", "好", "你好")],
+)
+def test_plain_text_keeps_its_words_apart(prompt, answer, text, runs):
+    chat = Chat(PLAIN_TEMPLATE, runs["sft"].load().tokenizer)
+    [[row]] = chat.encode([[Message("user", prompt), Message("assistant", answer)]])
+    assert chat.tokenizer.decode(row.ids) == text and row.ids[: row.answers[0]] == chat.prompt(
+        [Message("user", prompt)]
+    )
+
+
+def test_ppo_keeps_its_source_over_a_model_that_strayed_and_notices_a_new_reward(runs, folder, tmp_path):
+    (reward := tmp_path / "reward.py").write_text(
+        "def polite(_, answers):\n    return [a.count('p') for a in answers]\n"
+    )
+    job = ["model=pretrained", f"model.source={runs['sft'].path}", "task=ppo", f"data.train={folder / 'sft.json'}"]
+    job += [
+        *PLAIN,
+        f"ppo.reward={reward}:polite",
+        "ppo.max_tokens=12",
+        "ppo.kl=1e-4",
+        "budget.steps=16",
+        "optim.lr=1e-3",
+    ]
+    run = lmlab.train(job := [*job, "trainer.validations=1", f"run_dir={tmp_path / 'run'}"])
+    first, *_, last = RunFolder(run.path).read_history()
+    assert last["val/reward"] > first["val/reward"] and run.metrics["val/kl"] == pytest.approx(0, abs=1e-5)
+    (run.path / "report.html").unlink()
+    assert lmlab.train(job) == run and (run.path / "report.html").exists()
+    reward.write_text("def polite(prompts, answers):\n    return [0] * len(answers)\n")
+    with pytest.raises(LmlabError, match="Choose another run_dir"):
+        lmlab.train(job)
+
+
+def test_a_recurrent_network_reads_dialogues_longer_than_its_pretraining_window(folder, tmp_path, caplog):
+    job = ["model=lstm", "model.context=4", "task=sft", f"data.train={folder / 'sft.json'}", "budget.steps=1"]
+    lmlab.train([*job, *PLAIN, "model.width=16", f"run_dir={tmp_path}"])
+    assert "to train on" in caplog.text and "Raise" not in caplog.text

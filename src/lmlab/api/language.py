@@ -10,7 +10,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
-from lmlab.api.base import DEFAULT_TOP, Loaded, listed, positive, with_masks
+from lmlab.api.base import DEFAULT_TOP, Loaded, listed, positive, tell, with_masks
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.interfaces import LanguageModel
@@ -166,7 +166,9 @@ class LanguageVerbs(Loaded):
             Adapter(model, self.tokenizer, self.batch_size),
             limit if limit is None else positive("limit", limit),
         )
-        return sit_exams(adapter, list(dict.fromkeys(names)), shots, limit, {"encoding": encoding, "format": format})
+        found = sit_exams(adapter, list(dict.fromkeys(names)), shots, limit, {"encoding": encoding, "format": format})
+        tell(adapter.notes)
+        return found
 
     def _measure_file(
         self, path: Path, column: str | None, encoding: str | None, format: str | None

@@ -9,10 +9,15 @@ from lmlab.decoding.generator import Generator
 from lmlab.decoding.prompts import Prompt
 from lmlab.decoding.settings import Settings
 from lmlab.interfaces import LanguageModel, State
-from lmlab.text.chat import Chat, Message, Turns
+from lmlab.messages import warn_once
+from lmlab.text.chat import Chat, Message, Turns, shared_length
+
+_LEAST_SHARE = 8  # A single turn leaves an answer this share of the context. Past that, the oldest text is forgotten.
 
 
 class Answerer:
+    whole = False  # whether a prompt and its longest answer must fit the context together
+
     def __init__(self, model: LanguageModel, chat: Chat, batch_size: int | None = None) -> None:
         self.chat, self.context = chat, getattr(model, "context", 1 << 62)
         self.generator = Generator(model, chat.tokenizer, batch_size, chat.end)
@@ -42,7 +47,13 @@ class Answerer:
             if len(asked) < 2:
                 break
             del kept[asked[0] : asked[1]]
-        return Prompt("", ids[-room:])
+        room = room if self.whole else max(room, self.context - self.context // _LEAST_SHARE)
+        if len(ids) > room:
+            warn_once(f"A message has lost its start, since this model has room for {room} tokens of a prompt")
+            opening = self.chat.prompt([*kept[:-1], Message(kept[-1].role, "…")])
+            head = min(shared_length(ids, opening), room * 3 // 4)
+            ids = ids[:head] + ids[head - room :]
+        return Prompt("", ids)
 
     def stopped(self, turns: Turns) -> bool:
         specials = self.chat.tokenizer.specials

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,14 @@ from lmlab.interfaces import LanguageModel, Tokenizer
 from lmlab.text.chat import shared_length
 
 _MAX_TOKENS, _SHORT = 256, 32  # of an answer with written steps, as the harness has it, and beyond the longest without
+_CUT = "questions that lost their start, or some of their shots, to the model's context"
 _SEED = 1234  # the harness's own, for choosing the shots
 
 
 class Adapter(LM):
     def __init__(self, model: LanguageModel, tokenizer: Tokenizer, batch_size: int | None) -> None:
         super().__init__()
+        self.notes: Counter[str] = Counter()
         self.model, self.pieces, self.generator = model, tokenizer, Generator(model, tokenizer, batch_size)
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
@@ -37,6 +39,14 @@ class Adapter(LM):
         contexts = self._encode([request.args[0].rstrip() for request in requests])
         wholes = self._encode(["".join(request.args) for request in requests], contexts)
         firsts = [max(1, shared_length(context, whole)) for context, whole in zip(contexts, wholes, strict=True)]
+        unknown = [self.pieces.specials.unk in ids[first:] for ids, first in zip(wholes, firsts, strict=True)]
+        self.notes["answers with unknown tokens, which flatter a perplexity and never count as written"] += sum(unknown)
+        context = getattr(self.model, "context", 1 << 62)
+        self.notes[_CUT] += sum(len(ids) > context + 1 for ids in wholes)
+        judged = zip(self._judge(wholes, firsts), unknown, strict=True)
+        return [(score, greedy and not lost) for (score, greedy), lost in judged]
+
+    def _judge(self, wholes: list[list[int]], firsts: list[int]) -> list[tuple[float, bool]]:
         if judge := getattr(self.model, "judge", None):
             return judge(wholes, firsts)
         scores = [
@@ -64,7 +74,9 @@ class Adapter(LM):
         for settings, places in alike.items():
             room = settings.prompt_room(getattr(self.model, "context", 1 << 62))
             asked = [requests[at].args[0] for at in places]
-            prompts = [Prompt(text, ids[-room:]) for text, ids in zip(asked, self._encode(asked), strict=True)]
+            encoded = self._encode(asked)
+            self.notes[_CUT] += sum(len(ids) > room for ids in encoded)
+            prompts = [Prompt(text, ids[-room:]) for text, ids in zip(asked, encoded, strict=True)]
             texts.update(
                 zip(places, (own.text for own in self.generator.complete(prompts, places, settings)), strict=True)
             )
@@ -138,7 +150,12 @@ def _task(name: str, exam: Exam, shots: int | None) -> dict[str, Any]:
         task |= {"output_type": "multiple_choice", "doc_to_choice": lambda item: item["choices"]}
         if exam.items[0]["question"]:
             return task | {"metric_list": _metrics("acc", "acc_norm")}
-        return task | {"target_delimiter": "", "num_fewshot": 0, "metric_list": _metrics("acc")}
+        return task | {
+            "target_delimiter": "",
+            "num_fewshot": 0,
+            "metric_list": _metrics("acc"),
+            "process_results": _pair,
+        }
     answers = [item["answer"] for item in exam.items]
     stops = ["\nQuestion:", "\n\n"] if any("\n" in answer or FINAL in answer for answer in answers) else ["\n"]
     most = _MAX_TOKENS if len(stops) > 1 else _SHORT + max(len(answer.encode()) for answer in answers)
@@ -148,6 +165,12 @@ def _task(name: str, exam: Exam, shots: int | None) -> dict[str, Any]:
         "process_results": lambda item, found: {"exact_match": float(_agrees(found[0], item["answer"]))},
         "metric_list": _metrics("exact_match"),
     }
+
+
+def _pair(item: dict[str, Any], results: list[tuple[float, bool]]) -> dict[str, float]:
+    """A tie counts half. The harness would give it to the first sentence, which is always the good one."""
+    (good, _), (bad, _) = results
+    return {"acc": 0.5 if good == bad else float(good > bad)}
 
 
 def _metrics(*names: str) -> list[dict[str, Any]]:
@@ -164,6 +187,6 @@ def _metrics(*names: str) -> list[dict[str, Any]]:
 def _agrees(found: str, right: str) -> bool:
     """But for case, spaces and a final stop. Where the answer is a number, the last one that was written counts."""
     found, right = (re.sub(r"(?<=\d),(?=\d{3})", "", fold(final_answer(text))).rstrip(".。") for text in (found, right))
-    if NUMBER.fullmatch(right) and (numbers := re.findall(r"-?\d+(?:\.\d+)?", found)):
+    if found != right and NUMBER.fullmatch(right) and (numbers := re.findall(r"-?\d+(?:\.\d+)?", found)):
         return float(numbers[-1]) == float(right.replace(",", "."))
     return found == right

@@ -213,7 +213,8 @@ class Comparison(Study):
 
 
 def _scored(run: Finished, file: str | Path, metric: str, options: dict[str, Any]) -> Finished:
-    value = api.load(run.path, **options).evaluate(file).metrics.get(metric)
+    alone = run.task not in ("dpo", "ppo")  # Their figures need the source, or the reward.
+    value = api.load(run.path, **options).evaluate(file).metrics.get(metric) if alone else None
     if value is None:
         raise LmlabError(f"A file gives no {metric} for task={run.task}. Leave --input out")
     return replace(run, metrics=run.metrics | {f"input/{metric}": value})

@@ -18,6 +18,7 @@ Values = NDArray[np.float64]
 RESAMPLES = 200
 _HUBER = 0.01  # An error of more than about this share of the loss counts only in proportion.
 _EXPONENTS = (0.01, 3.0)
+_LARGEST = 1e15  # parameters. A law that has lost one of its terms would advise any number.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Law:
     def best_size(self, flops: float, cost: "Cost") -> float:
         """Where the derivative by N is zero, with D = flops / cost(N)."""
         gain = self.a * self.A / (cost.power * self.b * self.B) * (flops / cost.factor) ** self.b
-        return gain ** (1 / (self.a + cost.power * self.b))
+        return float(np.exp(np.clip(np.log(gain) / (self.a + cost.power * self.b), 0, np.log(_LARGEST))))
 
 
 @dataclass(frozen=True)

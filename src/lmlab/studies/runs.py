@@ -47,8 +47,8 @@ def require_same_exam(runs: list[Finished], metric: str, way_out: str | None) ->
     _require_same(
         runs,
         lambda run: run.rule(metric),
-        f"cut or hide the text in different ways, so their {metric} does not compare. Give them one tokenizer, "
-        "with tokenizer.source=RUN",
+        f"measure {metric} in different ways. Give them the same reward, beta, masking and tokenizer "
+        "(tokenizer.source=RUN), as far as they have these",
     )
     if way_out:
         _require_same(runs, Finished.text, f"were scored on different text, and so can't be ranked. {way_out}")

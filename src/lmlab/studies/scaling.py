@@ -21,6 +21,7 @@ from lmlab.studies.study import Study
 _LEAST_RUNS, _LEAST_VALUES = 6, 3
 _COVERAGE = 90  # per cent, of an interval
 _SAME_BUDGET = 1.15  # A run ends with a whole step, so equal budgets come out a little different.
+_POOR_FIT, _FLAT = 0.03, 0.001  # shares of the loss: the most for a usual error, and the least that tokens must give
 _AHEAD = 4  # Unless told, it advises on so many times the largest budget.
 _ACCURACIES = ("accuracy", "exact_match")
 
@@ -56,6 +57,12 @@ def scaling(
         )
     scores = [_accuracies(run, tasks, options) for run in found]
     law, resampled = fit_law(sizes, tokens, losses)
+    fitted = law.loss(sizes, tokens)
+    if np.median(abs(fitted / losses - 1)) > _POOR_FIT or np.ptp(law.loss(sizes.max(), tokens)) < _FLAT * fitted.min():
+        raise LmlabError(
+            "These runs follow no scaling law: their losses scatter, or do not fall with more tokens. "
+            "The corpus may be too small for their budgets: give more text, or lower budget.flops"
+        )
     return Scaling(
         found, metric, law, resampled, Cost.fit(sizes, spent / tokens), flops or _AHEAD * spent.max(), scores
     )

@@ -20,10 +20,12 @@ OURS = (
     "{{ eos_token if message.role == 'assistant' else '\\n' }}{% endfor %}"
     "{{ 'Assistant:' if add_generation_prompt }}"
 )
-# For a model that only continues text.
+# For a model that only continues text. Messages come without the spaces at their ends, so words get one back.
 PLAIN = (
-    "{{ bos_token }}{% for message in messages %}{{ message.content }}{{ eos_token if message.role == 'assistant' }}"
-    "{% endfor %}"
+    "{{ bos_token }}{% for message in messages %}{% set first = message.content[:1] %}"
+    "{% set last = '=' if loop.first or loop.previtem.role == 'assistant' else loop.previtem.content[-1:] %}"
+    "{{ ' ' if first.isalnum() and [first, last] | max < '\\u0e00' and (last.isalnum() or last in '.,:;!?') }}"
+    "{{ message.content }}{{ eos_token if message.role == 'assistant' }}{% endfor %}"
 )
 
 _GUARD = "\ufdd0"  # Unicode keeps it for a program's own use. Within a special token's name, it hides that name.

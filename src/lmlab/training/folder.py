@@ -126,6 +126,10 @@ class RunFolder:
         stored = json.loads(self.metrics.read_bytes()).items()
         return {name: float(value or math.nan) if isinstance(value, str | None) else value for name, value in stored}
 
+    def read_history(self) -> list[dict[str, float]]:
+        rows = csv.DictReader(self.history.read_text("utf-8").splitlines())
+        return [{key: float(cell) for key, cell in row.items() if cell} for row in rows]
+
     def write_history(self, rows: list[dict[str, float]]) -> None:
         table = io.StringIO()
         writer = csv.DictWriter(table, list({key: None for row in rows for key in row}), lineterminator="\n")

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -20,7 +19,7 @@ from lmlab.objectives.answers import Assistant, Imitating, Preferring, Ranked, R
 from lmlab.objectives.batch import Batch, ListBatch
 from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.objectives.predictor import NeuralPredictor
-from lmlab.text.chat import OURS, PLAIN, Chat
+from lmlab.text.chat import OURS, Chat
 from lmlab.training import assembly
 from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.ranks import Ranks
@@ -46,12 +45,7 @@ class Lesson:
     monitor: str
 
     def template(self, otherwise: str = OURS) -> str:
-        if (name := self.settings.template) is None:
-            return self.start.chat or otherwise
-        try:
-            return {"lmlab": OURS, "plain": PLAIN}.get(name) or Path(name).expanduser().read_text("utf-8-sig")
-        except (OSError, UnicodeError):
-            raise LmlabError(f"chat.template={name} is no file in UTF-8. Give one, or lmlab or plain") from None
+        return self.settings.read_template() or self.start.chat or otherwise
 
 
 def snapshot(stored: Stored, hardware: Hardware) -> NeuralLanguageModel:
@@ -63,6 +57,7 @@ def snapshot(stored: Stored, hardware: Hardware) -> NeuralLanguageModel:
 class OnDialogues(Course):
     rows: list[Any]
     measures = True
+    limit = "model.context"  # the setting by which examples are cut
 
     def __init__(self, lesson: Lesson, template: str) -> None:
         self.lesson, self.examples, self.seed = lesson, lesson.examples, lesson.seed
@@ -84,11 +79,9 @@ class OnDialogues(Course):
     def _plan(self, rows: list[Any], lengths: Sequence[int], lost: dict[str, int]) -> None:
         for what, count in lost.items():
             if count:
-                log.info(f"In the training data, {what}: {count:,}. Raise model.context to keep them")
+                log.info(f"In the training data, {what}: {count:,}. Raise {self.limit} to keep them")
         if not rows:
-            raise LmlabError(
-                f"{self.examples.name} has no answer within {self.lesson.context} tokens. Raise model.context"
-            )
+            raise LmlabError(f"{self.examples.name} has no answer within the tokens that are read. Raise {self.limit}")
         wanted = _BATCH * (1 + 3 * (len(rows) >= _MANY)) if self.lesson.batch_size == "auto" else self.lesson.batch_size
         self.rows, self.lengths, self.batch_size = rows, lengths, min(wanted, len(rows))
         self.epoch_tokens, self.length = sum(lengths), int(np.percentile(lengths, LONG))
@@ -188,6 +181,7 @@ class RewardModelling(_OnPreferences):
     """`task=reward`: one output on any backbone."""
 
     dropless = True  # Its noise would differ between the two answers.
+    limit = "head.length"
 
     def __init__(self, lesson: Lesson, head: HeadSettings) -> None:
         super().__init__(lesson, lesson.template())

@@ -1,25 +1,26 @@
 """What scores PPO's answers: a reward model, a classifier, or the user's function."""
 
 import math
-import runpy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lmlab.bundles.loading import open_model
+from lmlab.bundles.loading import Parts, locate, open_model
 from lmlab.data.records import Dialogue, Labelled, Rated
 from lmlab.errors import LmlabError
+from lmlab.messages import warn_once
+from lmlab.plugins import run_file
 from lmlab.text.chat import Message
 from lmlab.training.settings import PPOSettings
+from lmlab.training.start import fingerprint
 
 Judge = Callable[[Sequence[Sequence[Message]], Sequence[str]], list[float]]  # from prompts and answers
 
 
 def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
     """If the model only `continues` its prompts, a classifier reads prompt and answer as one text."""
-    file, _, name = str(settings.reward).rpartition(":")
-    if file.endswith(".py"):
-        return _function(Path(file).expanduser(), name)
+    if named := _named_function(settings):
+        return _function(*named)
     if not (predictor := open_model(str(settings.reward), device, "auto", None).predictor) or (
         task := predictor.spec.task
     ) in ("tag", "qa"):
@@ -38,14 +39,36 @@ def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
         return kind(*([prompt[-1].content, answer.strip()] if predictor.spec.pair else texts))
 
     def judge(prompts: Sequence[Sequence[Message]], answers: Sequence[str]) -> list[float]:
-        outcomes: list[Any] = predictor.predict(list(map(record, prompts, answers))).each
+        found = predictor.predict(list(map(record, prompts, answers)))
+        for what in +found.notes:
+            warn_once(
+                f"ppo.reward does not read all that it scores: {what}. Lower ppo.max_tokens, or train a longer one"
+            )
+        outcomes: list[Any] = found.each
         return [outcome.probabilities[labels[0]] for outcome in outcomes] if labels else outcomes
 
     return judge
 
 
+def judge_identity(settings: PPOSettings) -> str:
+    """It changes with the reward's file or weights."""
+    if named := _named_function(settings):
+        return named[0].read_bytes().hex()
+    found = locate(str(settings.reward), "ppo.reward")
+    return "" if isinstance(found, Parts) else fingerprint("", found())
+
+
+def _named_function(settings: PPOSettings) -> tuple[Path, str] | None:
+    file, _, name = (given := str(settings.reward)).rpartition(":")
+    if given.endswith(".py"):
+        raise LmlabError(f"ppo.reward names a file, but no function in it. Write {given}:NAME")
+    if file.endswith(".py") and not Path(file).expanduser().is_file():
+        raise LmlabError(f"ppo.reward: there is no file {file}. Check its path")
+    return (Path(file).expanduser(), name) if file.endswith(".py") else None
+
+
 def _function(file: Path, name: str) -> Judge:
-    if not file.is_file() or not callable(function := runpy.run_path(str(file)).get(name)):
+    if not callable(function := getattr(run_file(file.resolve(), "ppo.reward"), name, None)):
         raise LmlabError(f"ppo.reward: there is no function {name} in {file}. Write `def {name}(prompts, answers)`")
 
     def judge(prompts: Sequence[Sequence[Message]], answers: Sequence[str]) -> list[float]:

@@ -76,6 +76,10 @@ class Course(ABC):
         """The figures of this model on held-out records, if the course `measures`."""
         raise NotImplementedError
 
+    def admits(self, metrics: dict[str, float]) -> bool:
+        """Whether a model with these validation figures may be saved."""
+        return True
+
     @abstractmethod
     def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:
         """The metrics of a fixed sample of about so many tokens. None if there is no validation split."""

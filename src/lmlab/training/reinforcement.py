@@ -28,7 +28,8 @@ from lmlab.training.ranks import Ranks
 from lmlab.training.settings import PPOSettings
 
 _ROWS = 64  # answers that are written at once
-_RATE = 0.3  # of the usual
+_RATE = 0.12  # of the usual. The noise of larger steps would use up the KL divergence that is allowed.
+_LEEWAY = 1.25  # A model that is more than so many times `ppo.kl` from its source is not saved, whatever it earns.
 _PLANNED = 1000  # prompts, from which the lengths of all are estimated
 _GAIN, _ERROR = 0.5, (-0.2, 1.0)  # The penalty changes by this share of the KL's relative error, within these bounds.
 
@@ -103,6 +104,9 @@ class Reinforcement(OnDialogues):
         kl = fmean((a - b).sum().item() for a, b in zip(own, reference, strict=True))
         return {"reward": fmean(scores), "kl": kl, "stop_rate": fmean(stopped)}
 
+    def admits(self, metrics: dict[str, float]) -> bool:
+        return metrics["kl"] <= _LEEWAY * self.settings.kl
+
     def _judge(self, device: str) -> Judge:
         if device not in self._judges:
             self._judges = {device: find_judge(self.settings, device, self.chat.template == PLAIN)}
@@ -118,7 +122,7 @@ class Reinforcement(OnDialogues):
     ) -> tuple[list[Turns], list[float], list[bool]]:
         """From the very distribution that is scored."""
         answerer, (prompts, seeds) = Answerer(model, self.chat, _ROWS), zip(*asked, strict=True)
-        answerer.context = min(answerer.context, self.lesson.context)
+        answerer.context, answerer.whole = min(answerer.context, self.lesson.context), True
         texts, rows = zip(*answerer.answer(prompts, Settings(self.settings.max_tokens), seeds), strict=True)
         return list(rows), self._judge(str(hardware.device))(prompts, texts), list(map(answerer.stopped, rows))
 

@@ -1,6 +1,7 @@
 """The settings under `trainer`, `logger`, `head`, `adapter` and `optim`. Reading them needs no torch."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from lmlab.errors import LmlabError
 from lmlab.resources import HardwareSpec
 from lmlab.specs import Count, Fraction, NonNegative, Positive, Share, Spec
+from lmlab.text.chat import OURS, PLAIN
 
 LANGUAGE_METRICS = ("loss", "perplexity", "word_perplexity", "bits_per_byte")  # that can be monitored
 MASKED_METRICS = ("loss", "accuracy")
@@ -55,6 +57,14 @@ class ChatSettings(Spec, frozen=True):
     template: str | None
     beta: Positive = 1.0
     centring: NonNegative = 0.0
+
+    def read_template(self) -> str | None:
+        if (name := self.template) is None:
+            return None
+        try:
+            return {"lmlab": OURS, "plain": PLAIN}.get(name) or Path(name).expanduser().read_text("utf-8-sig")
+        except (OSError, UnicodeError):
+            raise LmlabError(f"chat.template={name} is no file in UTF-8. Give one, or lmlab or plain") from None
 
 
 class PPOSettings(Spec, frozen=True):

@@ -91,9 +91,10 @@ def window_length(spec: PretrainedSpec | Architecture, start: Architecture, task
     """Of the sequences that it is trained on. Pairs are not cut shorter than the network needs."""
     if spec.context and start.limit and spec.context > start.limit:
         raise LmlabError(f"model.context={spec.context} is more than the {start.limit} tokens that the model can read")
-    return spec.context or min(
-        (start.limit or _WINDOW) if task == "translate" else start.context, _WINDOW * (1 + (task in ON_DIALOGUES))
-    )
+    most = _WINDOW * (1 + (task in ON_DIALOGUES))
+    if task in ON_DIALOGUES and not start.limit and (isinstance(spec, Architecture) or not spec.context):
+        return max(most, start.context)  # Its own context only says how far back gradients went in pre-training.
+    return spec.context or min((start.limit or _WINDOW) if task == "translate" else start.context, most)
 
 
 def _find_source(spec: PretrainedSpec) -> Stored:

@@ -77,7 +77,11 @@ class KeepBest(Callback):
             line += "".join(f", val {name} {metric:.3f}" for name, metric in shown.items())
             value = shown[plan.monitor]
         sign = -1 if plan.monitor in LANGUAGE_METRICS else 1  # Of the tasks' metrics only the loss is among them.
-        if value is None or progress.best is None or sign * value >= sign * progress.best or math.isnan(progress.best):
+        gain = math.inf if value is None or progress.best is None else sign * (value - progress.best)
+        at_source = plan.course.continued and progress.best == progress.history[0].get(f"val/{plan.monitor}")
+        # Of two equals the later is kept, unless the other is the source.
+        better = gain > 0 or (value == progress.best and not at_source) or math.isnan(progress.best or 0)
+        if better and (metrics is None or not progress.steps or plan.course.admits(metrics)):
             write_bundle(self.folder.bundle, plan.course.stored())
             progress.best, progress.setbacks = value, 0
         else:
