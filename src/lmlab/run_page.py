@@ -44,7 +44,7 @@ def write_run_page(
         "Speed": [Grid(list(speed), [list(speed.values())]), values["hardware"]],
         "Settings": [Folded("config.yaml", record.to_yaml(values))],
     }
-    kind = values["model"].get("source") or values["model"].get("cell") or values["model"]["kind"]
+    kind = values["model"].get("source") or values["model"]["kind"]
     lead = f"{kind}, {metrics['parameters']:,} parameters; task={values['task']}; {material.name}"
     write_page(folder.report, folder.path.resolve().name, lead, sections)
 

@@ -38,7 +38,7 @@ class Chart:
 
 def draw(charts: Sequence[Chart]) -> "Figure":
     from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+    from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
     from lmlab.report.fonts import families_for
 
@@ -47,7 +47,8 @@ def draw(charts: Sequence[Chart]) -> "Figure":
     size = (_PANEL[0] * max(1.7, len(charts)), _PANEL[1] + 0.22 * -(-len(names) // across))
     figure = Figure(size, dpi=110, layout="constrained")
     handles: dict[str, Any] = {}
-    panels = figure.subplots(1, len(charts), squeeze=False, sharey=len({chart.y for chart in charts}) == 1)[0]
+    shared = len({chart.y for chart in charts}) == 1
+    panels = figure.subplots(1, len(charts), squeeze=False, sharey=shared)[0]
     for chart, axes in zip(charts, panels, strict=True):
         for series in chart.series:
             turn, place = divmod(names.index(series.name), len(_COLOURS))
@@ -58,13 +59,15 @@ def draw(charts: Sequence[Chart]) -> "Figure":
             axes.set_xscale("log")
             low, high = axes.get_xlim()
             if high < 100 * low:
-                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(5))
             axes.xaxis.set_minor_formatter(NullFormatter())
         if axes.get_xlim()[1] > 1e4:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         else:
             axes.xaxis.set_major_formatter("{x:g}")
         axes.set(xlabel=chart.x, ylabel=chart.y)
+        if shared:
+            axes.label_outer()
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     font = {"family": families_for(names), "size": 10}

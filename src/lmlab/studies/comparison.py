@@ -116,8 +116,8 @@ class Comparison(Study):
     @cached_property
     def asked(self) -> str | None:
         if self.prompt is None and self._text:
-            tokenizer = self.runs[0].tokenizer
-            return summary.first_words(tokenizer, tokenizer.encode(self._text[0][:1000]))
+            tokenizer, line = self.runs[0].tokenizer, max(self._text[0][:1000].split("\n"), key=len)  # not a title
+            return summary.first_words(tokenizer, tokenizer.encode(line))
         return self.prompt
 
     @cached_property
