@@ -1,1 +1,1 @@
-"""A trained model on disk: model.json, tokenizer/ and the model's own files."""
+"""A trained model on disk: model.json, tokenizer/, the model's own files and their checksums."""

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from lmlab.bundles.checksums import check_files
 from lmlab.bundles.manifest import MANIFEST_FILE, damaged, find_bundle, new_bundle
 from lmlab.errors import LmlabError
 from lmlab.files import TOKENIZER_FOLDER, winner_or_self
@@ -71,7 +72,9 @@ def locate(source: str, key: str) -> Parts | Callable[[], Stored]:
     if estimator:
         from lmlab.text import load_tokenizer
 
-        return _parts(estimator.open(folder, load_tokenizer(folder / TOKENIZER_FOLDER)), manifest.unit)
+        estimate = estimator.open(folder, load_tokenizer(folder / TOKENIZER_FOLDER))
+        check_files(folder)
+        return _parts(estimate, manifest.unit)
     from lmlab.bundles.neural import read_bundle
 
     return partial(read_bundle, folder.absolute())

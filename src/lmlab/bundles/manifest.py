@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from lmlab.bundles.checksums import write_checksums
 from lmlab.errors import LmlabError
 from lmlab.files import RUN_BUNDLE, TOKENIZER_FOLDER, publish
 from lmlab.interfaces import Tokenizer
@@ -54,6 +55,7 @@ def new_bundle(
         yield draft
         for file in draft.glob("*.safetensors"):  # The library makes its files private, whatever the umask says.
             file.chmod((draft / MANIFEST_FILE).stat().st_mode)
+        write_checksums(draft)
 
 
 def find_bundle(source: Path) -> tuple[Path, Manifest]:

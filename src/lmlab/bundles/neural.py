@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from lmlab.bundles.checksums import check_files
 from lmlab.bundles.manifest import damaged, find_bundle, new_bundle
 from lmlab.bundles.stored import PAIR_WEIGHTS, TABLE, Stored
 from lmlab.errors import LmlabError
@@ -78,6 +79,7 @@ def read_bundle(source: Path) -> Stored:
         weights = load_file(folder / _WEIGHTS)
     except (LmlabError, OSError, SafetensorError) as error:
         raise damaged(folder, error) from None
+    check_files(folder)
     rows, needed = len(weights.get(TABLE, ())), max(tokenizer.size, pairs.rows if pairs else 0)
     if architecture.spells:
         tokenizer = opened(tokenizer)

@@ -17,7 +17,7 @@ from typing import IO
 
 import numpy as np
 
-from lmlab.data.reading import open_bytes
+from lmlab.data.reading import LONGEST, open_bytes
 from lmlab.errors import LmlabError
 from lmlab.models.word2vec.estimate import Word2Vec
 from lmlab.models.word2vec.lookup import SPACE_MARK
@@ -136,6 +136,8 @@ def _text_blocks(raw: Iterator[bytes], width: int, path: Path, line: int) -> Ite
         *lines, rest = (rest + block).split(b"\n")
         yield _parse(lines, width, path, line)
         line += len(lines)
+        if len(rest) > LONGEST:
+            raise LmlabError(f"{path}, line {line}: more than {LONGEST:,} bytes. Put each vector on its own line")
     if rest.strip():
         yield _parse([rest], width, path, line)
         log.warning(f"{path} has no newline at its end. If it was cut short, its last number is wrong")

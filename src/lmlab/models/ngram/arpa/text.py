@@ -20,13 +20,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lmlab.data.reading import read_blocks
+from lmlab.data.reading import read_blocks, short_lines
 from lmlab.errors import LmlabError
 from lmlab.text.fields import Fields, Places, line_bounds, padded
 
 SEPARATORS = b" \t\r\n"  # Any other space is part of a word.
 _HEADING = re.compile(rb"\n[ \t]*(\\(?:data\\|end\\|\d+-grams:))[ \t\r]*(?=\n)")
-_COUNT = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)")
+_COUNT = re.compile(rb"ngram\s+(\d{1,18})\s*=\s*(\d{1,18})")
 
 
 class Passage(NamedTuple):
@@ -109,7 +109,7 @@ class ArpaFile:
     def _blocks(self) -> Iterator[bytes]:
         block = ""
         try:
-            for block in read_blocks(self.path, None):
+            for block in short_lines(read_blocks(self.path, None), str(self.path)):
                 yield block.encode()
         except LmlabError as error:  # No setting names the encoding of a model.
             raise LmlabError(re.sub(r"(, or name its| If it is text, set).*", "", str(error))) from None
