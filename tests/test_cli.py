@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
+import openpyxl
 import pytest
 from tests.decoding.toys import BYTES, Pieces, Words, random_model
 
@@ -172,7 +173,7 @@ def test_a_row_of_a_table_is_one_prompt(lmlab, model):
 @pytest.mark.parametrize("command", ["generate", "score"])
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "holds no text"), (b"caf\xe9 noir", "--encoding="), (b'{"a": "x", "b": "y"}', "--column=")],
+    [(b"", "holds no text"), (b"cr\xe8me noire", "--encoding="), (b'{"a": "x", "b": "y"}', "--column=")],
 )
 def test_a_file_that_cannot_be_read_names_the_way_out(lmlab, model, command, content, message):
     Path("input").write_bytes(content)
@@ -255,3 +256,18 @@ def test_train_py_prints_the_config_that_lmlab_train_does(lmlab):
     printed = python("train.py", "seed=1234", "--cfg", "job").stdout.decode()
     assert "seed: 1234" in printed
     assert printed == lmlab("train", "--cfg", "job", "seed=1234").out
+
+
+def test_a_sheet_can_be_chosen(lmlab, model):
+    book = openpyxl.Workbook()
+    for sheet, text in ((book.active, "a"), (book.create_sheet("第二"), "b")):
+        sheet.append(["text"])
+        sheet.append([text])
+    book.save("book.xlsx")
+    chosen = ["--input=book.xlsx", "--sheet=第二", "--json"]
+    for command in ("score", "evaluate"):
+        assert (
+            rows(lmlab(command, model, *chosen))[0]["perplexity"]
+            == rows(lmlab("score", model, "b", "--json"))[0]["perplexity"]
+        )
+    assert rows(lmlab("generate", model, *chosen, "--max-tokens=1"))[0]["prompt"] == "b"

@@ -137,11 +137,12 @@ class LanguageVerbs(Loaded):
         column: str | None = None,
         encoding: str | None = None,
         format: str | None = None,
+        sheet: str | int | None = None,
         **options: bool,
     ) -> Score | PseudoScore:
         """Score a file as a run scores its test split: all records in one sequence. Takes the options of `score`."""
         scorer = self._scorer(unit, options)
-        [score] = scorer.score(_records(path, scorer.unit, column, encoding, format), [0])
+        [score] = scorer.score(_records(path, scorer.unit, column, encoding=encoding, format=format, sheet=sheet), [0])
         _check_filled(path, getattr(score, "bytes", score.tokens))
         return score
 
@@ -153,6 +154,7 @@ class LanguageVerbs(Loaded):
         limit: int | None = None,
         encoding: str | None = None,
         format: str | None = None,
+        sheet: str | int | None = None,
     ) -> dict[str, dict[str, float]]:
         """The figures of each exam: a task of lm-evaluation-harness, or a file. `limit` asks only so many questions."""
         model, names = self.language_model, [str(tasks)] if isinstance(tasks, str | Path) else list(map(str, tasks))
@@ -166,19 +168,19 @@ class LanguageVerbs(Loaded):
             Adapter(model, self.tokenizer, self.batch_size),
             limit if limit is None else positive("limit", limit),
         )
-        found = sit_exams(adapter, list(dict.fromkeys(names)), shots, limit, {"encoding": encoding, "format": format})
+        found = sit_exams(
+            adapter, list(dict.fromkeys(names)), shots, limit, {"encoding": encoding, "format": format, "sheet": sheet}
+        )
         tell(adapter.notes)
         return found
 
-    def _measure_file(
-        self, path: Path, column: str | None, encoding: str | None, format: str | None
-    ) -> dict[str, float]:
+    def _measure_file(self, path: Path, column: str | None, reading: dict[str, Any]) -> dict[str, float]:
         """What a run reports for a split."""
         if self.parts.language_model:
-            return cast("Score", self.score_file(path, column=column, encoding=encoding, format=format)).metrics()
+            return cast("Score", self.score_file(path, column=column, **reading)).metrics()
         from lmlab.evaluation.scoring import encode_records
 
-        encoded = encode_records(_records(path, self.unit, column, encoding, format), self.tokenizer, self.unit)
+        encoded = encode_records(_records(path, self.unit, column, **reading), self.tokenizer, self.unit)
         _check_filled(path, encoded.tokens.sum())
         return self.restoration(encoded.ids[1:])
 
@@ -214,12 +216,10 @@ class LanguageVerbs(Loaded):
         return Generator(self.language_model, self.tokenizer, self.batch_size)
 
 
-def _records(
-    path: str | Path, unit: str, column: str | None, encoding: str | None, format: str | None
-) -> Iterable[str]:
+def _records(path: str | Path, unit: str, column: str | None, **reading: Any) -> Iterable[str]:
     from lmlab.data import read_texts
 
-    return read_texts(Path(path), unit=unit, text=column, encoding=encoding, format=format, in_runs=True)
+    return read_texts(Path(path), unit=unit, text=column, in_runs=True, **reading)
 
 
 def _check_filled(path: str | Path, size: int) -> None:

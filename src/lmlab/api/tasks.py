@@ -54,12 +54,19 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         pair_column: str | int | None = None,
         encoding: str | None = None,
         format: str | None = None,
+        sheet: str | int | None = None,
     ) -> Predictions:
         """Predict for each row of a table, sentence of a CoNLL file, or line of plain text."""
         from lmlab.data.inputs import read_inputs
 
         spec, path = self.predictor.spec, Path(path).expanduser()
-        reading: dict[str, Any] = {"text": column, "text_pair": pair_column, "encoding": encoding, "format": format}
+        reading: dict[str, Any] = {
+            "text": column,
+            "text_pair": pair_column,
+            "encoding": encoding,
+            "format": format,
+            "sheet": sheet,
+        }
         inputs = read_inputs(path, _read_as(spec), pair=spec.pair, columns=spec.columns, **reading)
         return self._predictions(inputs.items, inputs.table, path.absolute(), str(path))
 
@@ -80,6 +87,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         label_separator: str | None = None,
         encoding: str | None = None,
         format: str | None = None,
+        sheet: str | int | None = None,
         **translation: Any,
     ) -> Report:
         """The figures of the model's task on a labelled file, or a pre-trained model's on a text.
@@ -92,8 +100,8 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
 
         self.require("evaluate")
         path = Path(path).expanduser()
-        reading: dict[str, Any] = {"encoding": encoding, "format": format}
-        if self.parts.task == "reward" or (self.parts.chat and column is None and _is_table(path, **reading)):
+        reading: dict[str, Any] = {"encoding": encoding, "format": format, "sheet": sheet}
+        if self.parts.task == "reward" or (self.parts.chat and column is None and _is_table(path, encoding, format)):
             return self._evaluate_dialogues(path, reading, translation.get("source"), translation.get("target"))
         if self.parts.task == "translate":
             if (column, pair_column, label_column, label_separator) != (None, None, None, None):
@@ -104,7 +112,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         if self.parts.predictor is None:
             if (pair_column, label_column, label_separator) != (None, None, None):
                 raise LmlabError("A language model is evaluated on text alone. Leave out the pair and the labels")
-            return Report(self._measure_file(path, None if column is None else str(column), encoding, format))
+            return Report(self._measure_file(path, None if column is None else str(column), reading))
         spec = self.predictor.spec
         reading |= {"text": column, "text_pair": pair_column, "label": label_column, "numbered": spec.numbered}
         reading["label_separator"] = spec.separator if label_separator is None else label_separator

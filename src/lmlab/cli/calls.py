@@ -19,6 +19,7 @@ _INPUT = [
     Option(["--encoding"], metavar="NAME", help="The input's encoding, such as gb18030."),
     Option(["--column"], metavar="NAME", help="The column with the text, if the file is a table."),
     Option(["--format"], metavar="NAME", help="The file's format, such as text, csv or conll."),
+    Option(["--sheet"], metavar="NAME", help="The sheet, if the file is a spreadsheet."),
 ]
 _OUTPUT = [
     Option(["--output"], type=Path, metavar="FILE", help="Write the results here."),

@@ -23,6 +23,7 @@ DIGITS = "%.8g"
 FLAGS = {
     "data.encoding=": "--encoding=",
     "data.format=": "--format=",
+    "data.sheet=": "--sheet=",
     "data.text=": "--column=",
     "data.text_pair=": "--pair-column=",
     "data.label=": "--label-column=",
@@ -41,6 +42,7 @@ class Input:
     encoding: str | None
     column: str | None
     format: str | None
+    sheet: str | None
     parallel: bool = False  # whether the file may have a partner, or be only what their names begin with
 
     def __post_init__(self) -> None:
@@ -49,8 +51,8 @@ class Input:
         if self.file is not None:
             if not (self.parallel and any(self.file.parent.glob(self.file.name + "*"))):
                 self.file.stat()  # a missing file fails now, before a model loads
-        elif self.column or self.format:
-            raise LmlabError("--column and --format describe a file: name it with --input")
+        elif self.column or self.format or self.sheet:
+            raise LmlabError("--column, --format and --sheet describe a file: name it with --input")
         elif self.argument and os.path.isfile(self.argument):  # noqa: PTH113 (Path raises on a long text)
             log.info(f'Taking "{self.argument}" as the text itself. To read that file, put --input before it')
 
@@ -66,7 +68,7 @@ class Input:
     @property
     def reading(self) -> dict[str, Any]:
         """The keywords of a verb that reads the file."""
-        return {"column": self.column, "encoding": self.encoding, "format": self.format}
+        return {"column": self.column, "encoding": self.encoding, "format": self.format, "sheet": self.sheet}
 
     @cached_property
     def text(self) -> str:
@@ -87,7 +89,9 @@ class Input:
             return split_lines(self.text)
         from lmlab.data import read_items
 
-        items = list(read_items(self.file, text=self.column, encoding=self.encoding, format=self.format))
+        items = list(
+            read_items(self.file, text=self.column, encoding=self.encoding, format=self.format, sheet=self.sheet)
+        )
         if not items:
             raise LmlabError(f"{self.file} holds no text. Check that it is the right file")
         return items

@@ -78,7 +78,7 @@ def evaluate(
     if bool(tasks) == (given.file is not None) or (not tasks and (shots, limit) != (None, None)):
         raise LmlabError("evaluate reads a file: name it with --input. For exams give --tasks, with --shots or --limit")
     if given.file is None:
-        reading = {name: given.reading.get(name) for name in ("encoding", "format")}
+        reading = {name: given.reading.get(name) for name in ("encoding", "format", "sheet")}
         for task, figures in call.load().evaluate_tasks(exam_names(tasks), shots=shots, limit=limit, **reading).items():
             cells = [f"{name} {value:.4f}" for name, value in figures.items()]
             print(to_json({"task": task} | figures) if call.as_json else "\t".join([task, *cells]), file=call.out)
