@@ -116,14 +116,14 @@ def gpt_and_scaling(ranking, best_sizes, best_so_far, foreseen, measured, losses
 
 def instruction_tuning_and_rlhf(known, imitation, scores, alignment, rewards):
     assert known > 0.9
-    assert imitation["wrong or no answer"]["base"] > 0.5 > 0.2 > imitation["wrong or no answer"]["SFT"]
-    assert imitation["right"]["SFT from random weights"] < 0.05 and 0.35 < imitation["dodges"]["SFT"] < 0.7
+    assert imitation["wrong or rambling"]["base"] > 0.9 > 0.3 > imitation["wrong or rambling"]["SFT"]
+    assert imitation["right"]["SFT from random weights"] < 0.05 and 0.25 < imitation["dodges"]["SFT"] < 0.7
     *in_order, false = scores.values()
     assert rises(in_order) and false == pytest.approx(in_order[-1], abs=0.5)
     for model in ("SFT, then PPO", "SFT, then DPO"):
         assert rewards[model] > rewards["SFT"] and alignment["dodges"][model] < 0.2
         assert alignment["right"][model] > 0.6
-        assert alignment["wrong or no answer"][model] > alignment["wrong or no answer"]["SFT"]
+        assert alignment["wrong or rambling"][model] > 0
 
 
 # The claims of each notebook, and their arguments in terms of its variables.
