@@ -161,6 +161,13 @@ def uses_int16(device: torch.device, name: str | int, large: bool) -> bool:
     return name == "int16"
 
 
+def prepacks(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether oneDNN's own layout of weights pays: see nn/prepacked."""
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    return _cpu_has_bfloat16() if dtype == torch.bfloat16 else bool(torch.cpu.get_capabilities().get("avx512_f"))
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
     """Matrix products in `dtype`. With float32 it switches off any enclosing autocast."""
     half = dtype != torch.float32

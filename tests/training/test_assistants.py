@@ -312,3 +312,9 @@ def test_a_recurrent_network_reads_dialogues_longer_than_its_pretraining_window(
     job = ["model=lstm", "model.context=4", "task=sft", f"data.train={folder / 'sft.json'}", "budget.steps=1"]
     lmlab.train([*job, *PLAIN, "model.width=16", f"run_dir={tmp_path}"])
     assert "to train on" in caplog.text and "Raise" not in caplog.text
+
+
+def test_one_seed_gives_each_prompt_its_own_random_numbers(runs):
+    model, settings = runs["sft"].load(), {"seed": 0, "temperature": 1}
+    answers = model.chat(["red cat sits here"] * 20, **settings)
+    assert len(set(answers)) > 1 and answers[0] == model.conversation(**settings).say("red cat sits here")

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lmlab.decoding.generator import Generator
+from lmlab.decoding.generator import Generator, seeds_for
 from lmlab.decoding.prompts import Prompt
 from lmlab.decoding.settings import Settings
 from lmlab.interfaces import LanguageModel, State
@@ -28,7 +28,8 @@ class Answerer:
     ) -> list[tuple[str, Turns]]:
         """Each answer's text, and its tokens after those of its prompt."""
         read = [self.prompt(messages, settings) for messages in prompts]
-        drafts = self.generator.complete(read, seeds or [settings.seed] * len(read), settings)
+        seeds = seeds or seeds_for([str(own.ids) for own in read], settings.seed)
+        drafts = self.generator.complete(read, seeds, settings)
         return [
             (draft.text, Turns([*ids, *draft.tokens], list(range(len(ids), len(ids) + len(draft.tokens)))))
             for draft in drafts
@@ -37,7 +38,8 @@ class Answerer:
 
     def stream(self, messages: Sequence[Message], settings: Settings) -> Iterator[str]:
         """What the last call read or wrote is not read again."""
-        return self._going_on.stream_from(self.prompt(messages, settings), settings.seed, settings)
+        prompt = self.prompt(messages, settings)
+        return self._going_on.stream_from(prompt, seeds_for([str(prompt.ids)], settings.seed)[0], settings)
 
     def prompt(self, messages: Sequence[Message], settings: Settings) -> Prompt:
         """The oldest turns give way to the answer. The system's message stays."""

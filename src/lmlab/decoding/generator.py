@@ -30,7 +30,7 @@ class Generator:
 
     def generate(self, texts: Sequence[str], settings: Settings) -> list[str]:
         prompts = [self.encoder.encode(text, heal=True) for text in texts]
-        return [draft.text for draft in self.complete(prompts, _seeds(texts, settings.seed), settings)]
+        return [draft.text for draft in self.complete(prompts, seeds_for(texts, settings.seed), settings)]
 
     def complete(self, prompts: Sequence[Prompt], seeds: Sequence[Any], settings: Settings) -> list[TextDraft]:
         results: dict[int, TextDraft] = {}
@@ -43,7 +43,7 @@ class Generator:
 
     def stream(self, text: str, settings: Settings) -> Iterator[str]:
         """The text of `generate`, in parts. Beam search knows its best text only at the end, and gives one part."""
-        return self.stream_from(self.encoder.encode(text, heal=True), _seeds([text], settings.seed)[0], settings)
+        return self.stream_from(self.encoder.encode(text, heal=True), seeds_for([text], settings.seed)[0], settings)
 
     def stream_from(self, prompt: Prompt, seed: int | None, settings: Settings) -> Iterator[str]:
         if settings.width > 1:
@@ -89,7 +89,7 @@ def _batches(prompts: Sequence[Prompt], size: int) -> list[list[int]]:
     return [order[first : first + size] for first in range(0, len(order), size)]
 
 
-def _seeds(texts: Sequence[str], seed: int | None) -> list[int | None]:
+def seeds_for(texts: Sequence[str], seed: int | None) -> list[int | None]:
     """A seed for each prompt, from its text and how often that came before: not from its place among the others."""
     seeds: list[int | None] = []
     repeats: Counter[str] = Counter()

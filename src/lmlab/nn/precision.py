@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from lmlab.hardware import Hardware, choose_device, choose_precision, keep_freed_memory, uses_int16
+from lmlab.hardware import Hardware, choose_device, choose_precision, keep_freed_memory, prepacks, uses_int16
 from lmlab.nn import prepacked
 from lmlab.nn.linear import Exact
 from lmlab.nn.vocabulary import VocabularyHead, centre
@@ -35,7 +35,7 @@ def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
                 setattr(module, name, nn.Parameter((centre(weight) if centred else weight).to(dtype), False))
     if uses_int16(place, precision, large):
         _to_int16(network)
-    elif large and dtype == torch.bfloat16 == choose_precision(place, "auto") and place.type == "cpu":
+    elif prepacks(place, dtype) and (precision == "auto" or dtype != torch.float32):  # Asked for, it is the reference.
         prepacked.convert(network)
     return dtype
 

@@ -30,6 +30,7 @@ from lmlab.training.settings import PPOSettings
 _ROWS = 64  # answers that are written at once
 _RATE = 0.12  # of the usual. The noise of larger steps would use up the KL divergence that is allowed.
 _LEEWAY = 1.25  # A model that is more than so many times `ppo.kl` from its source is not saved, whatever it earns.
+_MOST = 2.0  # for a nat. It then outweighs any score already, and more would only swamp the values' loss.
 _PLANNED = 1000  # prompts, from which the lengths of all are estimated
 _GAIN, _ERROR = 0.5, (-0.2, 1.0)  # The penalty changes by this share of the KL's relative error, within these bounds.
 
@@ -140,7 +141,7 @@ class Reinforcement(OnDialogues):
         settings, before, scores = self.settings, self._experience, [rollout.score for rollout in rollouts]
         mean, spread = before.scale if before.scale[1] else (fmean(scores), pstdev(scores))
         error = fmean(sum(rollout.own) - sum(rollout.reference) for rollout in rollouts) / settings.kl - 1
-        penalty = max(settings.penalty, before.penalty * (1 + _GAIN * float(np.clip(error, *_ERROR))))
+        penalty = max(settings.penalty, min(before.penalty * (1 + _GAIN * float(np.clip(error, *_ERROR))), _MOST))
         found = []
         for turns, score, own, reference, values in rollouts:
             rewards = [penalty * (other - mine) for mine, other in zip(own, reference, strict=True)]
