@@ -23,14 +23,13 @@ def blocks(length: int) -> list[slice]:
 
 def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:
     """`map` on threads. Unlike an executor's, it reads only a few items ahead, so memory stays bounded."""
-    items, threads = iter(items), min(threads or cores(), _MOST_THREADS)
-    first = list(islice(items, 2))
+    first = list(islice(items := iter(items), 2))
     if len(first) < 2:
         yield from map(work, first)
         return
     # Once glibc has seen an array of this size freed, it reuses the memory of smaller ones without new page faults.
     np.empty(16 << 20, np.uint8)
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads := min(threads or cores(), _MOST_THREADS)) as pool:
         running: deque[Future[B]] = deque()
         for item in chain(first, items):
             running.append(pool.submit(work, item))

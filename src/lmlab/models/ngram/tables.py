@@ -10,7 +10,7 @@ Shapes: B histories, V vocabulary entries.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from lmlab.models.ngram.counting import Indices, Tokens, pack
 from lmlab.text.hash_table import HashTable, Rows
-from lmlab.text.parallel import blocks, for_each
+from lmlab.text.parallel import blocks, for_each, in_parallel
 
 Floats = NDArray[np.float32]
 Slots = NDArray[np.int64]
@@ -27,6 +27,7 @@ UNIGRAM = np.dtype([("logprob", "<f4"), ("backoff", "<f4")])
 NGRAM = np.dtype([("hash", "<u8"), *UNIGRAM.descr])
 ABSENT = -1  # in place of a slot
 SLOTS_PER_NGRAM = {2: 2.5, 3: 2.0}  # The lowest orders are the smallest and the most searched, so they get more room.
+_REMEMBERED = 100_000  # contexts
 _MOST = 0.8  # While this share of n-grams is found, carrying the others along costs less than picking them out.
 
 
@@ -126,18 +127,32 @@ class Tables:
 
     def distribution(self, contexts: Slots, least_backoff: float) -> Floats:
         """The log-probability (V,) of every word after one history, given as a row of `advance`."""
-        scores, words = self.unigrams["logprob"].copy(), np.arange(len(self.unigrams))
-
-        def probe(table: HashTable, context: int, words: Slots, present: NDArray[np.bool_], block: slice) -> None:
-            present[block], _, rows = table.find(pack(np.full_like(words[block], context), words[block]))
-            scores[words[block][present[block]]] = rows["logprob"][present[block]]
-
-        below = self.unigrams
-        for context, table in zip(contexts, self.higher, strict=True):
+        scores, every = self.unigrams["logprob"].copy(), np.arange(len(self.unigrams))
+        below, words = self.unigrams, every
+        for length, (context, table) in enumerate(zip(contexts.tolist(), self.higher, strict=True)):
             if context != ABSENT:
                 scores += max(below["backoff"][context], least_backoff)
-                present = np.zeros(len(words), bool)
-                for_each(partial(probe, table, context, words, present), blocks(len(words)))
-                words = words[present] if self.nested else words
+                if (length, context) not in self._followers:
+                    if len(self._followers) >= _REMEMBERED:
+                        self._followers.clear()
+                    self._followers[length, context] = _followers(table, context, words if self.nested else every)
+                words, logprobs = self._followers[length, context]
+                scores[words] = logprobs
             below = table.rows
         return scores
+
+    @cached_property
+    def _followers(self) -> dict[tuple[int, int], tuple[Slots, Floats]]:
+        """Of the contexts that were met. The common ones recur, and a short one takes a look-up for every word."""
+        return {}
+
+
+def _followers(table: HashTable, context: int, words: Slots) -> tuple[Slots, Floats]:
+    """Those of the words that were seen after the context, and their log-probabilities."""
+
+    def probe(block: slice) -> tuple[Slots, Floats]:
+        present, _, rows = table.find(pack(np.full_like(words[block], context), words[block]))
+        return words[block][present], rows["logprob"][present]
+
+    found, logprobs = zip(*in_parallel(probe, blocks(len(words)) or [slice(0)]), strict=True)
+    return np.concatenate(found), np.concatenate(logprobs)
