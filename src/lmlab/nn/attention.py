@@ -88,7 +88,7 @@ class Heads(nn.Module):
             matrices = (part.flatten(0, 1) for part in (q, self.ungrouped(k), self.ungrouped(v)))
             return BlockedAttention.apply(*matrices, self.scale).view_as(q)
         half = q.is_cpu and q.dtype == torch.bfloat16
-        if half and k.shape[2] <= _SHORT and q.shape[2] > 1:  # Products this small are several times slower in it.
+        if half and (k.shape[2] <= _SHORT or q.shape[2] == 1):  # Products this small are several times slower in it.
             with autocast(q.device, torch.float32):
                 return self.attend(q.float(), k.float(), v.float(), replace(view, weights=None)).to(q.dtype)
         # A CPU's fused kernel has no dropout, and in bfloat16 its backward pass takes twice as long as this one.

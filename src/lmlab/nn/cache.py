@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from lmlab.nn.layout import Layout
 
-_GROWTH = 4, 128  # Room is added by a quarter, within these bounds: beam search copies all of it at each step.
+_GROWTH = 4, 128  # the bounds of the room that is added at once
 
 
 @dataclass
@@ -20,6 +20,7 @@ class LayerCache:
     """A token's entry is at its position. What lies past a row's end is masked, and overwritten in time."""
 
     memory: Tensor | None = None  # (2, B, G, C, K): keys, then values
+    searched = False  # whether a beam search copies all of it at each step, so that spare room costs
 
     def extend(self, keys: Tensor, values: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Store the new (B, G, T, K) entries and give all (B, G, S, K) of them."""
@@ -27,7 +28,8 @@ class LayerCache:
         if self.memory is None:
             self.memory = new[:, :, :, :0]
         if layout.span > self.memory.shape[3]:
-            self.memory = _with_capacity(self.memory, layout.span + min(max(layout.span // 4, _GROWTH[0]), _GROWTH[1]))
+            spare = layout.span // 4 if self.searched or not self.memory.shape[3] else 2 * layout.span
+            self.memory = _with_capacity(self.memory, layout.span + min(max(spare, _GROWTH[0]), _GROWTH[1]))
         if len(layout.positions) == 1:
             self.memory[:, :, :, layout.span - layout.columns : layout.span] = new
         else:
@@ -44,6 +46,7 @@ class Cache:
     def select(self, rows: Tensor) -> Self:
         for layer in self.layers:
             assert layer.memory is not None
+            layer.searched |= len(rows) >= layer.memory.shape[1]
             layer.memory = layer.memory.index_select(1, rows.to(layer.memory.device))
         return self
 
