@@ -92,6 +92,7 @@ def test_the_run_folder_is_as_documented(trained_run):
         "config.yaml",
         "metrics.json",
         "history.csv",
+        "report.html",
         "model",
         "checkpoints",
     }
