@@ -124,14 +124,14 @@ class RunSpec(Spec, frozen=True):
     def estimator(self) -> Estimator | None:
         return None if self.labelled else parse_estimator(self.model)
 
-    def own_files(self) -> str:
+    def own_files(self) -> dict[str, str]:
         """The content behind settings that only name a template or a reward."""
-        template = (self.chat and self.chat.read_template()) or ""
-        if not self.ppo:
-            return template
-        from lmlab.training.judges import judge_identity
+        found = {"template": template} if self.chat and (template := self.chat.read_template()) else {}
+        if self.ppo:
+            from lmlab.training.judges import judge_identity
 
-        return template + judge_identity(self.ppo)
+            found["reward"] = judge_identity(self.ppo)
+        return found
 
     def optimizer(self, usual: dict[str, float]) -> OptimSpec:
         chosen = {key: value for key, value in usual.items() if self.optim.get(key) == "auto"}

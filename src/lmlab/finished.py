@@ -57,7 +57,7 @@ class Finished:
     def rule(self, metric: str) -> Hashable:
         """Equal for runs in which this metric measures the same."""
         if self.task == "ppo":
-            return self.task, metric, *map(self.values["ppo"].get, ("reward", "label", "max_tokens"))
+            return self.task, metric, self.text("reward"), *map(self.values["ppo"].get, ("label", "max_tokens"))
         if (self.task, metric) == ("dpo", "loss"):
             return self.task, metric, self.values["chat"]["beta"]
         by_token = self.task in _ON_TOKENS or (self.task in ("translate", "sft") and metric == "loss")

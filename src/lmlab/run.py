@@ -88,6 +88,7 @@ class _Job:
 
     def __init__(self, values: config.Values, spec: build.RunSpec, ranks: Ranks, held: ExitStack) -> None:
         self.values, self.spec, self.ranks, self.held, self.tracker = values, spec, ranks, held, Tracker()
+        self.files = spec.own_files()
         self.given = _folder(spec.run_dir) if spec.run_dir else None
 
     def run(self) -> Run:
@@ -99,7 +100,7 @@ class _Job:
         if start:
             from lmlab.training.start import fingerprint
 
-            self.fingerprint = fingerprint(self.fingerprint + spec.own_files(), start)
+            self.fingerprint = fingerprint(self.fingerprint + "".join(self.files.values()), start)
         if lead(lambda: self.fingerprint) != self.fingerprint:
             raise LmlabError(f"Machine {self.ranks.node} reads other data than the first. Give all the same files")
         if finished := lead(self._finished_before):
@@ -125,8 +126,8 @@ class _Job:
         log.info(f"{folder.path} already holds this run, finished")
         summary.show_metrics(metrics := folder.read_metrics())
         if not folder.report.exists():  # It was stopped in its last moments.
-            model, material = api.load(folder.path), self.material
-            val = material.val if model.parts.predictor and not self.spec.chat else None
+            model, material = api.load(folder.path, device=self.spec.trainer.device), self.material
+            val = material.val if self.spec.labelled and (model.parts.translator or not self.spec.chat) else None
             samples, report = summary.samples(model, material, self.spec.seed), val and model.report(cast(Any, val))
             write_run_page(folder, model, material, folder.read_history(), samples, cast(Any, report))
         return Run(folder.path, metrics)
@@ -147,9 +148,8 @@ class _Job:
         if folder.config.exists() and not folder.checkpoint.exists():
             log.info(f"{folder.path} has no checkpoint to go on from: starting from the first step")
         if extends or not folder.config.exists():
-            record.write(
-                folder, self.values, self.fingerprint, held_out.describe(self.material), str(self.plan.hardware)
-            )
+            exam = held_out.describe(self.material) | {key: self.files[key] for key in self.files.keys() & {"reward"}}
+            record.write(folder, self.values, self.fingerprint, exam, str(self.plan.hardware))
         self.held.enter_context(self.tracker.started(self.spec.logger, folder, record.read(folder)))
         return folder
 

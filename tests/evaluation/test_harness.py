@@ -113,3 +113,13 @@ def test_not_knowing_words_earns_nothing(text_file, tmp_path, caplog):
     last = write(tmp_path / "last.jsonl", [{"text": "cows moo"}])
     assert [own["accuracy"] for own in model.evaluate_tasks([pairs, last]).values()] == [0.5, 0]
     assert "unknown tokens" in caplog.text
+
+
+def test_an_exam_takes_a_format_and_is_never_overwritten(models, tmp_path, capsys):
+    (exam := tmp_path / "exam.dat").write_text(text := "sentence_good,sentence_bad\nThe cat dog,The cat bird\n")
+    command = ["evaluate", str(models["ngram"]), f"--tasks={exam}", "--format=csv"]
+    with pytest.raises(SystemExit, match="0"):
+        main(command)
+    with pytest.raises(SystemExit, match="overwrite the input"):
+        main([*command, f"--output={exam}"])
+    assert "accuracy 1.0" in capsys.readouterr().out and exam.read_text() == text

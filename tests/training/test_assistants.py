@@ -306,6 +306,8 @@ def test_ppo_keeps_its_source_over_a_model_that_strayed_and_notices_a_new_reward
     reward.write_text("def polite(prompts, answers):\n    return [0] * len(answers)\n")
     with pytest.raises(LmlabError, match="Choose another run_dir"):
         lmlab.train(job)
+    with pytest.raises(LmlabError, match="same reward"):
+        lmlab.compare([run, lmlab.train([*job[:-1], "budget.steps=1", f"run_dir={tmp_path / 'other'}"])])
 
 
 def test_a_recurrent_network_reads_dialogues_longer_than_its_pretraining_window(folder, tmp_path, caplog):

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,7 +51,7 @@ class Input:
         if self.file is not None:
             if not (self.parallel and any(self.file.parent.glob(self.file.name + "*"))):
                 self.file.stat()  # a missing file fails now, before a model loads
-        elif self.column or self.format or self.sheet:
+        elif (self.column or self.format or self.sheet) and not self.parallel:  # `evaluate` may read exams.
             raise LmlabError("--column, --format and --sheet describe a file: name it with --input")
         elif self.argument and os.path.isfile(self.argument):  # noqa: PTH113 (Path raises on a long text)
             log.info(f'Taking "{self.argument}" as the text itself. To read that file, put --input before it')
@@ -144,6 +144,12 @@ def results(path: Path | None, source: Input, model: str) -> Iterator[TextIO]:
             if path.exists():
                 shutil.copymode(path, draft)
             yield stream
+
+
+def spare_inputs(output: Path | None, inputs: Iterable[str | Path | None]) -> None:
+    files = [Path(name).expanduser() for name in inputs if name]
+    if output and output.exists() and any(file.exists() and output.samefile(file) for file in files):
+        raise LmlabError(f"--output {output} would overwrite the input: choose another file")
 
 
 def _check_target(path: Path, source: Input, model: str) -> None:

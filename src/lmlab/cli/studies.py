@@ -10,8 +10,7 @@ import click
 from click import argument, option
 
 from lmlab.cli.calls import HARDWARE
-from lmlab.cli.streams import cell, from_argument, log
-from lmlab.errors import LmlabError
+from lmlab.cli.streams import cell, from_argument, log, spare_inputs
 
 if TYPE_CHECKING:
     from lmlab.studies.study import Study
@@ -36,8 +35,7 @@ def compare(
     from lmlab.evaluation.strict_json import to_json
     from lmlab.studies.comparison import compare
 
-    if file and output and output.exists() and output.samefile(file):
-        raise LmlabError(f"--output {output} would overwrite the input: choose another file")
+    spare_inputs(output, [file])
     found = compare(runs, prompt and from_argument(prompt), file=file, **hardware)
     if not as_json:
         print(found, flush=True)
@@ -65,9 +63,7 @@ def scaling(
     from lmlab.evaluation.strict_json import to_json
     from lmlab.studies.scaling import scaling
 
-    names = exam_names(tasks)
-    if output and output.exists() and any(Path(name).exists() and output.samefile(name) for name in names):
-        raise LmlabError(f"--output {output} would overwrite the input: choose another file")
+    spare_inputs(output, names := exam_names(tasks))
     found = scaling(runs, flops, tasks=names, **hardware)
     estimates = found.estimates.items()
     facts = {name: own[0] for name, own in estimates} | {"intervals": {name: own[1:] for name, own in estimates}}

@@ -12,7 +12,7 @@ from click import argument, option
 
 from lmlab.api.predictions import Predictions, Result, Tagging
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import from_argument
+from lmlab.cli.streams import from_argument, spare_inputs
 from lmlab.cli.translation import search_options
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json
@@ -78,8 +78,9 @@ def evaluate(
     if bool(tasks) == (given.file is not None) or (not tasks and (shots, limit) != (None, None)):
         raise LmlabError("evaluate reads a file: name it with --input. For exams give --tasks, with --shots or --limit")
     if given.file is None:
+        spare_inputs(call.output, names := exam_names(tasks))
         reading = {name: given.reading.get(name) for name in ("encoding", "format", "sheet")}
-        for task, figures in call.load().evaluate_tasks(exam_names(tasks), shots=shots, limit=limit, **reading).items():
+        for task, figures in call.load().evaluate_tasks(names, shots=shots, limit=limit, **reading).items():
             cells = [f"{name} {value:.4f}" for name, value in figures.items()]
             print(to_json({"task": task} | figures) if call.as_json else "\t".join([task, *cells]), file=call.out)
         return

@@ -42,7 +42,9 @@ class Adapter(LM):
         unknown = [self.pieces.specials.unk in ids[first:] for ids, first in zip(wholes, firsts, strict=True)]
         self.notes["answers with unknown tokens, which flatter a perplexity and never count as written"] += sum(unknown)
         context = getattr(self.model, "context", 1 << 62)
-        self.notes[_CUT] += sum(len(ids) > context + 1 for ids in wholes)
+        self.notes[_CUT] += len(
+            {own.args[0] for own, ids in zip(requests, wholes, strict=True) if len(ids) > context + 1}
+        )
         judged = zip(self._judge(wholes, firsts), unknown, strict=True)
         return [(score, greedy and not lost) for (score, greedy), lost in judged]
 

@@ -35,7 +35,8 @@ def for_use(network: nn.Module, device: str, precision: str) -> torch.dtype:
                 setattr(module, name, nn.Parameter((centre(weight) if centred else weight).to(dtype), False))
     if uses_int16(place, precision, large):
         _to_int16(network)
-    elif prepacks(place, dtype) and (precision == "auto" or dtype != torch.float32):  # Asked for, it is the reference.
+    elif prepacks(place, dtype) and (dtype != torch.float32 or (precision == "auto" and not large)):
+        # It takes a second copy of the weights. Float32 that was asked for stays the reference.
         prepacked.convert(network)
     return dtype
 

@@ -1,5 +1,6 @@
 """What scores PPO's answers: a reward model, a classifier, or the user's function."""
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -53,7 +54,7 @@ def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
 def judge_identity(settings: PPOSettings) -> str:
     """It changes with the reward's file or weights."""
     if named := _named_function(settings):
-        return named[0].read_bytes().hex()
+        return hashlib.sha256(named[0].read_bytes() + named[1].encode()).hexdigest()[:16]
     found = locate(str(settings.reward), "ppo.reward")
     return "" if isinstance(found, Parts) else fingerprint("", found())
 

@@ -76,9 +76,9 @@ class Course(ABC):
         """The figures of this model on held-out records, if the course `measures`."""
         raise NotImplementedError
 
-    def admits(self, metrics: dict[str, float]) -> bool:
-        """Whether a model with these validation figures may be saved."""
-        return True
+    def objection(self, metrics: dict[str, float]) -> str | None:
+        """Why a model with these validation figures may not be saved."""
+        return None
 
     @abstractmethod
     def validate(self, hardware: Hardware, tokens: int) -> dict[str, float] | None:

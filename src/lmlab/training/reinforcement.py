@@ -105,8 +105,8 @@ class Reinforcement(OnDialogues):
         kl = fmean((a - b).sum().item() for a, b in zip(own, reference, strict=True))
         return {"reward": fmean(scores), "kl": kl, "stop_rate": fmean(stopped)}
 
-    def admits(self, metrics: dict[str, float]) -> bool:
-        return metrics["kl"] <= _LEEWAY * self.settings.kl
+    def objection(self, metrics: dict[str, float]) -> str | None:
+        return f"it is over {_LEEWAY} times ppo.kl" if metrics["kl"] > _LEEWAY * self.settings.kl else None
 
     def _judge(self, device: str) -> Judge:
         if device not in self._judges:

@@ -48,7 +48,9 @@ class KeepBest(Callback):
         if plan.course.continued and module.finished:
             before = progress.history[0][f"val/{plan.monitor}"]
             if progress.best == before:
-                log.warning(f"No validation beat the source's {plan.monitor}, so it is saved unchanged. Lower optim.lr")
+                log.warning(
+                    f"No model that may be saved beat the source's {plan.monitor}, so it is saved unchanged. Lower optim.lr"
+                )
             else:
                 log.info(f"On the validation sample, {plan.monitor} went from {before:.3f} to {progress.best:.3f}")
 
@@ -81,7 +83,9 @@ class KeepBest(Callback):
         at_source = plan.course.continued and progress.best == progress.history[0].get(f"val/{plan.monitor}")
         # Of two equals the later is kept, unless the other is the source.
         better = gain > 0 or (value == progress.best and not at_source) or math.isnan(progress.best or 0)
-        if better and (metrics is None or not progress.steps or plan.course.admits(metrics)):
+        if better and metrics and progress.steps and (objection := plan.course.objection(metrics)):
+            line, better = f"{line}; not saved, since {objection}", False
+        if better:
             write_bundle(self.folder.bundle, plan.course.stored())
             progress.best, progress.setbacks = value, 0
         else:
