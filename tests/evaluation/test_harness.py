@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -115,11 +117,12 @@ def test_not_knowing_words_earns_nothing(text_file, tmp_path, caplog):
     assert "unknown tokens" in caplog.text
 
 
-def test_an_exam_takes_a_format_and_is_never_overwritten(models, tmp_path, capsys):
+def test_an_exam_takes_a_format_and_is_never_overwritten(models, tmp_path, capsys, monkeypatch):
     (exam := tmp_path / "exam.dat").write_text(text := "sentence_good,sentence_bad\nThe cat dog,The cat bird\n")
     command = ["evaluate", str(models["ngram"]), f"--tasks={exam}", "--format=csv"]
     with pytest.raises(SystemExit, match="0"):
         main(command)
-    with pytest.raises(SystemExit, match="overwrite the input"):
+    with Path(os.devnull).open() as null, pytest.raises(SystemExit, match="overwrite the input"):
+        monkeypatch.setattr("sys.stdin", null)
         main([*command, f"--output={exam}"])
     assert "accuracy 1.0" in capsys.readouterr().out and exam.read_text() == text

@@ -49,7 +49,7 @@ class KeepBest(Callback):
             before = progress.history[0][f"val/{plan.monitor}"]
             if progress.best == before:
                 log.warning(
-                    f"No model that may be saved beat the source's {plan.monitor}, so it is saved unchanged. Lower optim.lr"
+                    f"No admissible model beat the source's {plan.monitor}, so it is saved unchanged. Lower optim.lr"
                 )
             else:
                 log.info(f"On the validation sample, {plan.monitor} went from {before:.3f} to {progress.best:.3f}")
