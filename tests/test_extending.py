@@ -24,7 +24,7 @@ CENTRED = ("(self.span - 1, 0)", "(self.span - 2, 1)")
 
 def forget(monkeypatch):
     """Be as a new process, in which no plugin has run."""
-    monkeypatch.setattr(plugins, "_loaded", {})
+    monkeypatch.setattr(plugins, "_loaded", set())
     for registry in (ARCHITECTURES, ATTENTIONS, POSITIONS):
         own = {kind: cls for kind, cls in registry.kinds.items() if cls.__module__.startswith("lmlab.")}
         monkeypatch.setattr(registry, "kinds", own)

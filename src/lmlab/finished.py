@@ -1,6 +1,5 @@
 """A finished run as its folder tells it, and whether its figures may stand beside another's."""
 
-import hashlib
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -14,9 +13,15 @@ from lmlab.files import TOKENIZER_FOLDER
 from lmlab.text import load_tokenizer
 from lmlab.text.base import ChunkedTokenizer
 from lmlab.training.folder import RunFolder
+from lmlab.training.settings import LANGUAGE_METRICS
 
 BY_TOKEN = ("loss", "perplexity")  # They depend on how the text is cut.
 _ON_TOKENS = ("clm", "mlm", "bilm", "denoise")
+
+
+def best_first(metric: str, value: float) -> tuple[bool, float]:
+    """A key for sorting. What has no figure comes last."""
+    return math.isnan(value), value if metric in LANGUAGE_METRICS else -value
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,7 @@ class Finished:
 
     @cached_property
     def pieces(self) -> str:
-        """Equal for equal tokenizers."""
-        return hashlib.sha256(b"".join(self.tokenizer.files().values())).hexdigest()
+        return self.tokenizer.digest()
 
     @property
     def by_bytes(self) -> bool:

@@ -112,3 +112,8 @@ class LanguageModel(Decoder, Protocol):
 
     def score(self, sequences: Sequence[NDArray[np.integer]]) -> list[NDArray[np.float32]]:
         """For each sequence, the natural log-probability of every token but the first, given those before it."""
+
+
+def context_of(model: Decoder) -> int:
+    """The most tokens that it reads at once. One that declares no `context` has no limit."""
+    return getattr(model, "context", 1 << 62)

@@ -14,7 +14,7 @@ from lmlab.errors import LmlabError
 
 VARIABLE = "LMLAB_PLUGINS"
 
-_loaded: dict[Path, ModuleType | None] = {}
+_loaded: set[Path] = set()
 _sources: list[Path] = []  # every file that has been run
 _loading = RLock()
 
@@ -60,9 +60,9 @@ def _run(file: Path) -> None:
     if not file.is_file():
         cause = "is a folder" if file.is_dir() else "does not exist"
         raise LmlabError(f'{VARIABLE}: {file} {cause}. Name Python files, with "{os.pathsep}" between them')
-    _loaded[file] = None  # It may itself ask for a network.
+    _loaded.add(file)  # It may itself ask for a network.
     try:
-        _loaded[file] = run_file(file, VARIABLE)
+        run_file(file, VARIABLE)
     except LmlabError:
-        del _loaded[file]
+        _loaded.remove(file)
         raise

@@ -129,7 +129,7 @@ class _Job:
             model, material = api.load(folder.path, device=self.spec.trainer.device), self.material
             val = material.val if self.spec.labelled and (model.parts.translator or not self.spec.chat) else None
             samples, report = summary.samples(model, material, self.spec.seed), val and model.report(cast(Any, val))
-            write_run_page(folder, model, material, folder.read_history(), samples, cast(Any, report))
+            write_run_page(folder, model, material, samples, cast(Any, report))
         return Run(folder.path, metrics)
 
     def _open(self) -> RunFolder:
@@ -178,7 +178,7 @@ class _Job:
         summary.show_metrics(metrics := folder.read_metrics())
         self.tracker.curves(progress.history)
         self.tracker.results(metrics, samples := summary.samples(model, material, self.spec.seed))
-        write_run_page(folder, model, material, progress.history, samples, report)
+        write_run_page(folder, model, material, samples, report)
         if isinstance(material, data.Corpus):
             summary.show_sample(folder.path, model, material, samples)
         else:

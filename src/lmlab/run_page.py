@@ -25,7 +25,6 @@ def write_run_page(
     folder: RunFolder,
     model: Model,
     material: Material,
-    history: list[dict[str, float]],
     samples: list[dict[str, str]],
     report: Report | None,
 ) -> None:
@@ -35,13 +34,13 @@ def write_run_page(
     speed = {name.removeprefix("train/").replace("_", " "): metrics[name] for name in metrics if "train/" in name}
     sections: dict[str, list[Block]] = {
         "Figures": [*_some(summary.figures(metrics)), *_some(length_grid(report or Report({})))],
-        "Curves": _curves(history, values["monitor"]),
+        "Curves": _curves(folder.read_history(), values["monitor"]),
         "Classes, on validation": [*_some(class_grid(report)), *_confusion(report)] if report else [],
         "Worst errors, on validation": [Grid.of(errors)] if errors else [],
         "Samples": [Grid.of(samples)] if samples else [],
         "Alignments": _alignments(model, [pair for pair in val or () if isinstance(pair, Pair)]),
         "Map of words": _word_map(model) if values["task"] == "embed" else [],
-        "Speed": [Grid(list(speed), [list(speed.values())]), values["hardware"]],
+        "Speed": [Grid.of([speed], prose=False), values["hardware"]],
         "Settings": [Folded("config.yaml", record.to_yaml(values))],
     }
     kind = values["model"].get("source") or values["model"]["kind"]

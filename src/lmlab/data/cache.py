@@ -83,8 +83,7 @@ def _facts(folder: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         facts, sizes = manifest["facts"], manifest["sizes"]
-        unsealed = manifest.keys() == {"facts", "sizes"}  # as earlier versions wrote it
-        if sizes.items() <= _sizes(folder).items() and (unsealed or manifest["seal"] == _seal(folder, sizes, facts)):
+        if sizes.items() <= _sizes(folder).items() and manifest["seal"] == _seal(folder, sizes, facts):
             return facts
     return None
 

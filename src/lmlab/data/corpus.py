@@ -61,9 +61,7 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spellin
     content = _identities(sources)
     # Where the files lie is no part of the key.
     settings = structs.asdict(data) | dict.fromkeys(["train", "val", "test", "dump", "revision"]) | {"cut": data.to_cut}
-    if data.sheet is None:  # so that entries from before this key are found
-        del settings["sheet"]
-    vocabulary = _digest(fixed) if fixed else structs.astuple(cast(TokenizerSpec, tokenizer))
+    vocabulary = fixed.digest() if fixed else structs.astuple(cast(TokenizerSpec, tokenizer))
     key = json.dumps([_VERSION, content, settings, vocabulary, spelling])
 
     def build(folder: Path) -> dict[str, Any]:
@@ -82,7 +80,7 @@ def prepare(data: DataSpec, tokenizer: TokenizerSpec | ChunkedTokenizer, spellin
                 for name, split in splits.items()
             }
         described = {name: asdict(store) | {"path": store.path.name} for name, store in stores.items()}
-        fingerprint = hashlib.sha256(json.dumps([_digest(chosen), described], sort_keys=True).encode()).hexdigest()[:16]
+        fingerprint = hashlib.sha256(json.dumps([chosen.digest(), described], sort_keys=True).encode()).hexdigest()[:16]
         return {"fingerprint": fingerprint, "unit": unit, "stores": described, "notes": notes}
 
     folder, facts = cached(key, build)
@@ -184,10 +182,6 @@ def _train_tokenizer(spec: TokenizerSpec, fragments: Iterable[Fragment], size: i
 
 def _identities(sources: dict[str, Source]) -> dict[str, str]:
     return {name: source.identity() for name, source in sources.items()}
-
-
-def _digest(tokenizer: ChunkedTokenizer) -> str:
-    return hashlib.sha256(b"".join(tokenizer.files().values())).hexdigest()
 
 
 def _progress(fragments: Iterable[Fragment], doing: str) -> Iterator[Fragment]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from lmlab.decoding.generator import Generator, seeds_for
 from lmlab.decoding.prompts import Prompt
 from lmlab.decoding.settings import Settings
-from lmlab.interfaces import LanguageModel, State
+from lmlab.interfaces import LanguageModel, State, context_of
 from lmlab.messages import warn_once
 from lmlab.text.chat import Chat, Message, Turns, shared_length
 
@@ -19,7 +19,7 @@ class Answerer:
     whole = False  # whether a prompt and its longest answer must fit the context together
 
     def __init__(self, model: LanguageModel, chat: Chat, batch_size: int | None = None) -> None:
-        self.chat, self.context = chat, getattr(model, "context", 1 << 62)
+        self.chat, self.context = chat, context_of(model)
         self.generator = Generator(model, chat.tokenizer, batch_size, chat.end)
         self._going_on = Generator(_Remembering(model), chat.tokenizer, None, chat.end)
 

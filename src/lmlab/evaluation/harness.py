@@ -20,7 +20,7 @@ from lmlab.decoding.generator import Generator
 from lmlab.decoding.prompts import Prompt
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
-from lmlab.interfaces import LanguageModel, Tokenizer
+from lmlab.interfaces import LanguageModel, Tokenizer, context_of
 from lmlab.text.chat import shared_length
 
 _MAX_TOKENS, _SHORT = 256, 32  # of an answer with written steps, as the harness has it, and beyond the longest without
@@ -41,7 +41,7 @@ class Adapter(LM):
         firsts = [max(1, shared_length(context, whole)) for context, whole in zip(contexts, wholes, strict=True)]
         unknown = [self.pieces.specials.unk in ids[first:] for ids, first in zip(wholes, firsts, strict=True)]
         self.notes["answers with unknown tokens, which flatter a perplexity and never count as written"] += sum(unknown)
-        context = getattr(self.model, "context", 1 << 62)
+        context = context_of(self.model)
         self.notes[_CUT] += len(
             {own.args[0] for own, ids in zip(requests, wholes, strict=True) if len(ids) > context + 1}
         )
@@ -74,7 +74,7 @@ class Adapter(LM):
             most = given.get("max_gen_toks", _MAX_TOKENS)
             alike[Settings(most, temperature, top_p=given.get("top_p"), stop=tuple(filter(None, stops)))].append(place)
         for settings, places in alike.items():
-            room = settings.prompt_room(getattr(self.model, "context", 1 << 62))
+            room = settings.prompt_room(context_of(self.model))
             asked = [requests[at].args[0] for at in places]
             encoded = self._encode(asked)
             self.notes[_CUT] += sum(len(ids) > room for ids in encoded)

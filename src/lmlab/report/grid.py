@@ -13,9 +13,9 @@ class Grid:
     prose: bool = False  # whether the cells are texts, and not figures
 
     @classmethod
-    def of(cls, rows: Sequence[dict[str, Any]]) -> "Grid":
-        """Of texts, by the names of their columns."""
-        return cls(list(rows[0]), [list(row.values()) for row in rows], prose=True)
+    def of(cls, rows: Sequence[dict[str, Any]], prose: bool = True) -> "Grid":
+        """Of cells by the names of their columns."""
+        return cls(list(rows[0]), [list(row.values()) for row in rows], prose=prose)
 
     def text(self, cell: Any) -> str:
         if isinstance(cell, float):

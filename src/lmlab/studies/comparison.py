@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmlab import api, held_out, record, summary
 from lmlab.errors import LmlabError
-from lmlab.finished import Finished
+from lmlab.finished import Finished, best_first
 from lmlab.report.charts import Chart, Series
 from lmlab.report.grid import Grid
 from lmlab.report.page import Block, Picture
@@ -60,14 +60,11 @@ def compare(runs: Any, prompt: str | None = None, *, file: str | Path | None = N
     if prompt is not None and found[0].task not in ("clm", "sft", "dpo", "ppo", "translate"):
         raise LmlabError(f"Models of task={found[0].task} continue no prompt. Leave it out")
 
-    def order(value: float) -> tuple[bool, float]:
-        return math.isnan(value), value if metric in LANGUAGE_METRICS else -value
-
     alike = defaultdict(list)
-    for run in sorted(found, key=lambda run: order(run.value(metric, split))):
+    for run in sorted(found, key=lambda run: best_first(metric, run.value(metric, split))):
         alike[record.recipe(run.values)].append(run)
     entries = map(Entry, _names(list(alike.values())), alike.values())
-    ranked = sorted(entries, key=lambda entry: order(entry.mean(f"{split}/{metric}")))
+    ranked = sorted(entries, key=lambda entry: best_first(metric, entry.mean(f"{split}/{metric}")))
     return Comparison(ranked, metric, prompt, Path(file).expanduser() if file else None, options)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lmlab.interfaces import LanguageModel
+from lmlab.interfaces import LanguageModel, context_of
 from lmlab.objectives.rows import in_like_lengths
 
 LONGEST = 256  # tokens
@@ -20,7 +20,7 @@ def bits_by_context(model: LanguageModel, tokens: NDArray[np.integer], targets: 
     """The mean bits of so many evenly spaced tokens, by the length of their context."""
     longest = min(LONGEST, len(tokens) // 2)
     places = np.unique(np.linspace(longest, len(tokens) - 1, targets).astype(int))
-    lengths = [2**power for power in range(longest.bit_length()) if 2**power <= getattr(model, "context", longest)]
+    lengths = [2**power for power in range(longest.bit_length()) if 2**power <= context_of(model)]
 
     @torch.inference_mode()
     def mean_bits(length: int) -> float:

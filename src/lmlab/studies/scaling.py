@@ -55,7 +55,6 @@ def scaling(
             f"The law has five constants, and needs at least {_LEAST_RUNS} different runs, of {_LEAST_VALUES} sizes "
             f"and {_LEAST_VALUES} lengths. Sweep model.width and budget.flops, as experiment=scaling does"
         )
-    scores = [_accuracies(run, tasks, options) for run in found]
     law, resampled = fit_law(sizes, tokens, losses)
     fitted = law.loss(sizes, tokens)
     if np.median(abs(fitted / losses - 1)) > _POOR_FIT or np.ptp(law.loss(sizes.max(), tokens)) < _FLAT * fitted.min():
@@ -63,6 +62,7 @@ def scaling(
             "These runs follow no scaling law: their losses scatter, or do not fall with more tokens. "
             "The corpus may be too small for their budgets: give more text, or lower budget.flops"
         )
+    scores = [_accuracies(run, tasks, options) for run in found]
     return Scaling(
         found, metric, law, resampled, Cost.fit(sizes, spent / tokens), flops or _AHEAD * spent.max(), scores
     )
@@ -93,14 +93,12 @@ class Scaling(Study):
     @property
     def estimates(self) -> dict[str, tuple[float, float, float]]:
         """The law's constants and its advice, each with the ends of its interval."""
+        values = {law: asdict(law) | asdict(self.best(law=law)) for law in (self.law, *self.resampled)}
 
-        def every(law: Law) -> dict[str, float]:
-            return asdict(law) | {own.name: getattr(self.best(law=law), own.name) for own in fields(Advice)[1:]}
+        def with_ends(name: str) -> tuple[float, float, float]:
+            return values[self.law][name], *self.interval(lambda law: values[law][name])
 
-        return {
-            name: (value, *self.interval(lambda law: every(law)[name]))  # noqa: B023
-            for name, value in every(self.law).items()
-        }
+        return {name: with_ends(name) for name in values[self.law] if name != "flops"}
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -162,7 +160,7 @@ class Scaling(Study):
         return "How the loss falls with N parameters and D tokens.", {
             "Iso-FLOP curves": [Picture(self._charts()), note],
             "The law": self._findings(),
-            "Runs": [Grid(list(self.rows[0]), [list(row.values()) for row in self.rows])],
+            "Runs": [Grid.of(self.rows, prose=False)],
         }
 
 

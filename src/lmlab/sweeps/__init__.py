@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from lmlab import api, config, run
@@ -73,9 +72,12 @@ def is_sweep(overrides: Sequence[str], config_dir: Path | None) -> bool:
 
 def _study(page: str, folder: Path) -> "Study | None":
     """The jobs and their ranking stand without it."""
-    make: Any = resolve_name(f"lmlab:{page}")
+    from lmlab.studies.comparison import compare
+    from lmlab.studies.scaling import scaling
+
     try:
-        (study := make(folder)).save(folder)
+        study = compare(folder) if page == "compare" else scaling(folder)
+        study.save(folder)
     except LmlabError as error:
         log.warning(f"There is no page: {error}")
         return None

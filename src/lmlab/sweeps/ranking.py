@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from lmlab.finished import BY_TOKEN, Finished
-from lmlab.training.settings import LANGUAGE_METRICS
+from lmlab.finished import BY_TOKEN, Finished, best_first
 
 
 @dataclass(frozen=True)
@@ -99,15 +98,12 @@ def _table(jobs: list[Outcome]) -> Table:
     if metric in BY_TOKEN and len({job.tokenizer for job in jobs}) > 1:
         metric = "bits_per_byte"
 
-    def order(value: float) -> tuple[bool, float]:
-        return math.isnan(value), value if metric in LANGUAGE_METRICS else -value
-
     groups = defaultdict(list)
-    for job in sorted(jobs, key=lambda job: order(job.value(metric))):
+    for job in sorted(jobs, key=lambda job: best_first(metric, job.value(metric))):
         groups[tuple(sorted(setting for setting in job.settings if not setting.startswith("seed=")))].append(job)
     rows = []
     for settings, alike in groups.items():
         mean = statistics.fmean(values := [job.value(metric) for job in alike])
         spread = statistics.stdev(values) if len(values) > 1 and math.isfinite(mean) else None
         rows.append(Row(list(settings), mean, spread, [job.name for job in alike]))
-    return Table(jobs[0].task, metric, sorted(rows, key=lambda row: order(row.mean)))
+    return Table(jobs[0].task, metric, sorted(rows, key=lambda row: best_first(metric, row.mean)))

@@ -1,5 +1,6 @@
 """What all tokenizers share: encoding by chunks, and the file that names their kind."""
 
+import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -117,6 +118,10 @@ class ChunkedTokenizer(ABC):
         """Everything that defines this tokenizer, by file name."""
         settings, files = self._state()
         return {SETTINGS_FILE: json.dumps({"kind": self.kind, **settings}, ensure_ascii=False).encode(), **files}
+
+    def digest(self) -> str:
+        """Equal for equal tokenizers."""
+        return hashlib.sha256(b"".join(self.files().values())).hexdigest()
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
