@@ -191,7 +191,7 @@ def test_advantages_lie_between_one_step_errors_and_returns():
 @pytest.mark.parametrize(
     ("task", "override", "message"),
     [
-        ("sft", "model.context=2", "no answer within .* Raise model.context"),
+        ("sft", "model.context=2", "no answer within 2 tokens. Raise model.context"),
         ("sft", "chat.template=missing.jinja", "no file"),
         ("dpo", "data.train={}/sft.json", "reads chosen and rejected"),
         ("dpo", "model.scratch=true", "needs a trained model"),

@@ -51,7 +51,7 @@ class Input:
         if self.file is not None:
             if not (self.parallel and any(self.file.parent.glob(self.file.name + "*"))):
                 self.file.stat()  # a missing file fails now, before a model loads
-        elif (self.column or self.format or self.sheet) and not self.parallel:  # `evaluate` may read exams.
+        elif self.column or ((self.format or self.sheet) and not self.parallel):  # `evaluate` may read exams.
             raise LmlabError("--column, --format and --sheet describe a file: name it with --input")
         elif self.argument and os.path.isfile(self.argument):  # noqa: PTH113 (Path raises on a long text)
             log.info(f'Taking "{self.argument}" as the text itself. To read that file, put --input before it')

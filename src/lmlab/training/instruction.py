@@ -61,6 +61,7 @@ class OnDialogues(Course):
 
     def __init__(self, lesson: Lesson, template: str) -> None:
         self.lesson, self.examples, self.seed = lesson, lesson.examples, lesson.seed
+        self.context = lesson.context
         self.chat = Chat(template, lesson.start.tokenizer)
 
     def _take_over(self, kind: type[Assistant], task: str) -> Any:
@@ -81,7 +82,7 @@ class OnDialogues(Course):
             if count:
                 log.info(f"In the training data, {what}: {count:,}. Raise {self.limit} to keep them")
         if not rows:
-            raise LmlabError(f"{self.examples.name} has no answer within the tokens that are read. Raise {self.limit}")
+            raise LmlabError(f"{self.examples.name} has no answer within {self.context} tokens. Raise {self.limit}")
         wanted = _BATCH * (1 + 3 * (len(rows) >= _MANY)) if self.lesson.batch_size == "auto" else self.lesson.batch_size
         self.rows, self.lengths, self.batch_size = rows, lengths, min(wanted, len(rows))
         self.epoch_tokens, self.length = sum(lengths), int(np.percentile(lengths, LONG))
@@ -193,6 +194,7 @@ class RewardModelling(_OnPreferences):
         self.parameters = self.network.count_parameters()
         self.rates = assembly.usual_rates(self.network, lesson.adapter, trained)
         assembly.adapt(self.network, lesson.adapter, trained)
+        self.context = spec.length
         self._plan_pairs(spec.length)
 
     def measure(self, model: Stored, records: Sequence[Any], hardware: Hardware, final: bool) -> dict[str, float]:
