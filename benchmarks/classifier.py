@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from benchmarks import finetuning, published
-from benchmarks.harness import Result, alternate, arguments, best_precision, run_lmlab, run_loop, verdict
+from benchmarks.harness import Result, alternate, arguments, best_precision, ratio, run_lmlab, run_loop, verdict
 
 BATCH_SIZE = 32
 PIPELINE_BATCHES = (8, 32)  # Small batches need less padding, and large ones multiply faster.
@@ -13,7 +13,6 @@ def main() -> None:
     parser = arguments(__doc__, "data")
     parser.add_argument("--steps", type=int, default=200, help="ours, which include compilation")
     parser.add_argument("--peer-steps", type=int, default=20)
-    parser.add_argument("--bf16-steps", type=int, default=1, help="few, for a CPU that emulates it")
     args = parser.parse_args()
     train = {"model": finetuning.DISTILBERT, "file": args.data / "sst2/train.tsv.gz", "batch_size": BATCH_SIZE}
     use = {"model": published.JOBS["sst2"][0], "file": args.data / "sst2/dev.tsv"}
@@ -36,13 +35,14 @@ def main() -> None:
         **{f"pipeline-{size}": loop("pipeline", **use, batch_size=size) for size in PIPELINE_BATCHES},
     }
     results = alternate(contenders, args)
-    args.rounds = args.rounds if best_precision() == "bfloat16" else 1  # Emulated, a step takes two minutes.
-    results |= alternate({"trainer-bf16": loop("trainer", **train, steps=args.bf16_steps, bf16=True)}, args)
+    # Emulated, a step takes two minutes.
+    args.rounds, steps = (args.rounds, args.peer_steps) if best_precision() == "bfloat16" else (1, 1)
+    results |= alternate({"trainer-bf16": loop("trainer", **train, steps=steps, bf16=True)}, args)
     speed = {name: result["examples_per_second"] for name, result in results.items()}
-    verdict("fine-tuning over Trainer", speed["lmlab"] / speed["trainer"], at_least=4)
-    verdict("fine-tuning over Trainer in bf16", speed["lmlab"] / speed["trainer-bf16"], at_least=2)
+    ratio("fine-tuning over Trainer", speed["lmlab"], speed["trainer"], "examples/s", at_least=4)
+    ratio("over Trainer in bfloat16", speed["lmlab"], speed["trainer-bf16"], "examples/s", at_least=2)
     best = max(speed[f"pipeline-{size}"] for size in PIPELINE_BATCHES)
-    verdict("predict over the faster pipeline", speed["predict"] / best, at_least=2)
+    ratio("predict over the faster pipeline", speed["predict"], best, "examples/s", at_least=2)
     distance = abs(results["predict"]["accuracy"] - results["predict-float32"]["accuracy"])
     verdict("predict's accuracy, distance from float32", distance, at_most=0.003)
 

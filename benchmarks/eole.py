@@ -1,7 +1,7 @@
 """Seconds of training to BLEU 25 on Multi30k's validation set, English to German: `model=transformer` against eole.
 
-eole gets the shape and the pieces of lmlab's run, and the recipe of its recipes/wmt17, but for the accumulation of ten
-batches, under which the warm-up alone would last hundreds of epochs. Both search greedily, and validation is not timed.
+eole gets the shape and the pieces of lmlab's run, and the recipe of its recipes/wmt17 with smaller batches and a
+shorter warm-up, which would otherwise last hundreds of epochs. Both search greedily, and validation is not timed.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import lmlab
-from benchmarks.harness import ROOT, Result, alternate, arguments, best_precision, run_lmlab, verdict
+from benchmarks.harness import ROOT, Result, alternate, arguments, best_precision, ratio, run_lmlab, verdict
 from benchmarks.multi30k import bleu, read_pairs
 from lmlab.bundles.neural import read_bundle
 from lmlab.bundles.stored import Stored
@@ -95,12 +95,12 @@ def run_eole(ours: Stored, args: argparse.Namespace, seed: int) -> Result:
 
 def main() -> None:
     parser = arguments(__doc__, "data", "eole", rounds=1)
-    parser.add_argument("overrides", nargs="+", help="lmlab's: at least a budget that reaches 25, as budget.epochs=3")
-    parser.add_argument("--peer-seconds", type=float, default=1200, help="of training, at which eole is stopped")
-    parser.add_argument("--peer-validation", type=int, default=100, help="steps between eole's validations")
-    parser.add_argument("--peer-batch", type=int, default=5000, help="tokens")
-    parser.add_argument("--peer-warmup", type=int, default=4000, help="steps")
-    parser.add_argument("--peer-lr", type=float, default=2, help="the factor of its schedule")
+    parser.add_argument("overrides", nargs="*", default=["budget.epochs=1.5"], help="lmlab's, with a budget")
+    parser.add_argument("--peer-seconds", type=float, default=190, help="of training, at which eole is stopped")
+    parser.add_argument("--peer-validation", type=int, default=200, help="steps between eole's validations")
+    parser.add_argument("--peer-batch", type=int, default=2500, help="tokens")
+    parser.add_argument("--peer-warmup", type=int, default=500, help="steps")
+    parser.add_argument("--peer-lr", type=float, default=1, help="the factor of its schedule")
     args = parser.parse_args()
     pairs, files = read_pairs(args.data, "val"), args.data / "multi30k"
     data = ["data=files", f"data.train={files}/train", f"data.val={files}/val", "data.test=none"]
@@ -123,9 +123,9 @@ def main() -> None:
     results = alternate({"lmlab": ours, "eole": lambda seed: run_eole(read_bundle(bundle), args, seed)}, args)
     verdict("lmlab's BLEU", results["lmlab"]["bleu"], at_least=TARGET)
     if results["lmlab"]["bleu"] >= TARGET:
-        bound = "" if results["eole"]["bleu"] >= TARGET else f" (a lower bound, as eole was stopped before {TARGET})"
-        ratio = results["eole"]["train/seconds"] / results["lmlab"]["train/seconds"]
-        verdict(f"times sooner than eole{bound}", ratio, at_least=3)
+        bound = "" if results["eole"]["bleu"] >= TARGET else f", which was stopped at {results['eole']['bleu']:.1f}"
+        seconds = (results[name]["train/seconds"] for name in ("eole", "lmlab"))
+        ratio(f"sooner than eole{bound}", *seconds, "s", at_least=3)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ import time
 from functools import partial
 
 import lmlab
-from benchmarks.harness import Result, alternate, arguments, best_precision, run_loop, verdict
+from benchmarks.harness import Result, alternate, arguments, best_precision, ratio, run_loop, verdict
 
-GPT2, ACCURACY, PERPLEXITY = "openai-community/gpt2", 0.3256, 40.06
+GPT2, ACCURACY, PERPLEXITY = "openai-community/gpt2", 32.56, 40.06
 PEER_BATCH = 16
 
 
@@ -29,7 +29,7 @@ def sit(file: str, limit: int | None, dtype: str | None) -> Result:
 
 def main() -> None:
     parser = arguments(__doc__, "data", rounds=1)
-    parser.add_argument("--timed", type=int, default=400, help="passages, on which the speeds are compared")
+    parser.add_argument("--timed", type=int, default=250, help="passages, on which the speeds are compared")
     args = parser.parse_args()
 
     def contender(limit: int | None, dtype: str | None, seed: int) -> Result:
@@ -38,14 +38,12 @@ def main() -> None:
     peers = {dtype: partial(contender, args.timed, dtype) for dtype in dict.fromkeys(["float32", best_precision()])}
     results = alternate({"lmlab": partial(contender, args.timed, None)} | peers, args)
     results["all"] = contender(None, None, 0)
-    verdict("accuracy, points from the published", 100 * abs(results["all"]["accuracy"] - ACCURACY), at_most=0.2)
-    verdict("perplexity, share from the published", abs(results["all"]["perplexity"] / PERPLEXITY - 1), at_most=0.01)
+    accuracy, perplexity = 100 * results["all"]["accuracy"], results["all"]["perplexity"]
+    verdict(f"accuracy {accuracy:.2f}%, points from {ACCURACY}", abs(accuracy - ACCURACY), at_most=0.2)
+    verdict(f"perplexity {perplexity:.2f}, % from {PERPLEXITY}", 100 * abs(perplexity / PERPLEXITY - 1), at_most=1)
     print({name: (round(own["perplexity"], 2), round(own["accuracy"], 4)) for name, own in results.items()})
-    verdict(
-        "times the harness at its best",
-        min(results[p]["seconds"] for p in peers) / results["lmlab"]["seconds"],
-        at_least=2,
-    )
+    best = min(results[peer]["seconds"] for peer in peers)
+    ratio("over the harness at its best", best, results["lmlab"]["seconds"], "s", at_least=2)
 
 
 if __name__ == "__main__":

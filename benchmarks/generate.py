@@ -81,7 +81,7 @@ def main() -> None:
     results = harness.alternate({name: partial(contender, name) for name in CONTENDERS}, args)
     for size in BATCHES:
         ours, *theirs = (result.get(f"tokens_per_second_{size}", 0) for result in results.values())
-        verdict(f"times transformers at its best, batch {size}", ours / max(theirs), at_least=2)
+        harness.ratio(f"batch {size}, over transformers at its best", ours, max(theirs), "tokens/s", at_least=2)
     text = (harness.ROOT / "docs" / "architecture.md").read_text("utf-8")[:4000]
     default, exact = (lmlab.load(MODEL, device="cpu", precision=name).score(text) for name in ("auto", "float32"))
     verdict("% from float32's perplexity", 100 * abs(default.perplexity / exact.perplexity - 1), at_most=0.5)

@@ -91,10 +91,10 @@ def main() -> None:
         print(f"{name:<14}{speed[name]:>10,.0f} tokens/s{used[name]:>8.1%}{results[name]['device_mb']:>9,.0f} MB")
     if rated:
         harness.verdict("gpt2, utilisation", used["gpt2"], at_least=0.4)
-    harness.verdict("gpt2 over the plain loop", speed["gpt2"] / speed["gpt2-plain"], at_least=1)
+    harness.ratio("gpt2 over the plain loop", speed["gpt2"], speed["gpt2-plain"], "tokens/s", at_least=1)
     harness.verdict("gpt, validation loss", results["gpt"]["val/loss"], at_most=results["gpt2"]["val/loss"])
     harness.verdict("gpt, share of gpt2's time", GPT_SHARE * speed["gpt2"] / speed["gpt"], at_most=0.5)
-    harness.verdict("bert over Trainer", speed["bert"] / speed["bert-trainer"], at_least=2)
+    harness.ratio("bert over Trainer", speed["bert"], speed["bert-trainer"], "tokens/s", at_least=2)
     harness.verdict("minutes in all", (time.perf_counter() - start) / 60, at_most=8)
 
 

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from lmlab.nn.layout import Layout
 
 ROOT = Path(__file__).parent.parent
 Result = dict[str, Any]
+VERDICT = re.compile(r"^(met|MISSED) +(.+): (.+) \(target: (.+)\)$", re.MULTILINE)
 _CACHES = ("LMLAB_CACHE", "NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 # A child starts with its parent's peak memory, so a small process stands between.
 _LAUNCHER = """
@@ -135,10 +137,17 @@ def alternate(contenders: dict[str, Callable[[int], Result]], args: argparse.Nam
     return medians
 
 
-def verdict(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
+def verdict(
+    name: str, value: float, detail: str = "", *, at_least: float | None = None, at_most: float | None = None
+) -> None:
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     target = f"at least {at_least:.4g}" if at_least is not None else f"at most {at_most:.4g}"
-    print(f"{'met   ' if met else 'MISSED'} {name}: {value:.4g} (target: {target})")
+    print(f"{'met   ' if met else 'MISSED'} {name}: {value:.4g}{detail} (target: {target})")
+
+
+def ratio(name: str, one: float, other: float, unit: str, **target: float) -> None:
+    shown = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (one, other))
+    verdict(name, one / other, f" = {' / '.join(shown)} {unit}", **target)
 
 
 def window_loss(logits: Callable[[Tensor], Tensor], tokens: Iterable[int], context: int) -> float:

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Result, alternate, arguments, run_lmlab, verdict
+from benchmarks.harness import Result, alternate, arguments, ratio, run_lmlab, verdict
 
 JOB = ["model=lstm", "tokenizer=word", "model.tied=true", "budget.epochs=1", "trainer=cpu", "data=files"]
 SPLITS = {"train": "train", "val": "valid", "test": "test"}
@@ -43,9 +43,9 @@ def main() -> None:
     }
     results = alternate(contenders, args)
     ours, theirs = results["lmlab"], results["examples"]["projected_seconds"]
-    verdict(f"test perplexity (validation {ours['val/perplexity']:.1f})", ours["test/perplexity"], at_most=PERPLEXITY)
-    verdict("the peer's projected training over ours", theirs / ours["train/seconds"], at_least=6)
-    verdict("the same over our whole process", theirs / ours["process_seconds"], at_least=6)
+    verdict("test perplexity", ours["test/perplexity"], at_most=PERPLEXITY)
+    ratio("training, over pytorch/examples' projected time", theirs, ours["train/seconds"], "s", at_least=6)
+    ratio("the whole process, over the same", theirs, ours["process_seconds"], "s", at_least=6)
 
 
 if __name__ == "__main__":

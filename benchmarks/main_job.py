@@ -51,7 +51,9 @@ def main() -> None:
     verdict("seconds, whole process", ours["process_seconds"], at_most=180)
     verdict("peak MB", ours["peak_mb"], at_most=2000)
     for key, theirs in results["kenlm"].items():
-        verdict(f"{key}, % below KenLM", 100 * (1 - ours[key] / theirs), at_least=3)
+        verdict(
+            f"{key}, % below KenLM", 100 * (1 - ours[key] / theirs), f" ({ours[key]:.3f}, {theirs:.3f})", at_least=3
+        )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import lmlab
-from benchmarks.harness import Result, alternate, arguments, best_precision, run_lmlab, run_loop, verdict
+from benchmarks.harness import Result, alternate, arguments, best_precision, ratio, run_lmlab, run_loop
 from lmlab import run
 
 BATCH_SIZE, CONTEXT = 32, 128
@@ -41,8 +41,8 @@ def main() -> None:
         half = trainer(batch_size=args.bf16_rows, steps=args.peer_steps if native else 1, bf16=True)
         results |= alternate({"trainer-bf16": half}, args)
     speed = {name: result["tokens_per_second"] for name, result in results.items()}
-    verdict("over Trainer", speed["lmlab"] / speed["trainer"], at_least=5)
-    verdict("over Trainer in bf16", speed["lmlab"] / speed["trainer-bf16"], at_least=3)
+    ratio("pre-training over Trainer", speed["lmlab"], speed["trainer"], "tokens/s", at_least=5)
+    ratio("over Trainer in bfloat16", speed["lmlab"], speed["trainer-bf16"], "tokens/s", at_least=3)
 
 
 if __name__ == "__main__":

@@ -62,13 +62,15 @@ def main() -> None:
 
     seconds = {name: result["process_seconds"] for name, result in results.items()}
     best = min((f"lmplz_{memory}" for memory in LMPLZ_MEMORY), key=seconds.__getitem__)
-    speed = (seconds[best] + seconds["build_binary"]) / seconds["train"]
-    harness.verdict(f"speed from text to model, against {best} and build_binary", speed, at_least=3)
+    theirs = seconds[best] + seconds["build_binary"]
+    harness.ratio(f"text to model, over {best} and build_binary", theirs, seconds["train"], "s", at_least=3)
     harness.verdict(f"peak MB, against {best}", results["train"]["peak_mb"], at_most=results[best]["peak_mb"])
     for text in TEXTS:
-        harness.verdict(f"speed of scoring {text}", seconds[f"query_{text}"] / seconds[f"score_{text}"], at_least=2)
-        ours, theirs = (results[f"{name}_{text}"]["perplexity"] for name in ("score", "query"))
-        harness.verdict(f"perplexity {ours:.6g}, relative to KenLM's", abs(ours / theirs - 1), at_most=5e-4)
+        harness.ratio(
+            f"scoring {text}, over query", seconds[f"query_{text}"], seconds[f"score_{text}"], "s", at_least=2
+        )
+    gaps = (results[f"score_{text}"]["perplexity"] / results[f"query_{text}"]["perplexity"] - 1 for text in TEXTS)
+    harness.verdict("their perplexities, largest relative difference", max(map(abs, gaps)), at_most=5e-4)
     check_wikitext(args.wikitext2)
     for path in sorted(args.arpa.glob("*.arpa")):
         harness.verdict(
@@ -103,11 +105,13 @@ def check_wikitext(folder: Path) -> None:
             perplexity = run.metrics["test/perplexity"]
             label = f"WikiText-2, order {order}"
             harness.verdict(
-                f"{label}: {perplexity:.3f}, relative to {expected}", abs(perplexity / expected - 1), at_most=5e-4
+                f"{label}, perplexity {perplexity:.3f} relative to {expected}",
+                abs(perplexity / expected - 1),
+                at_most=5e-4,
             )
             run.load().export(arpa := Path(scratch, "model.arpa"), "arpa")
             largest = difference(run.path, arpa, wikitext(folder, "test"))
-            harness.verdict(f"{label}: largest difference from kenlm reading our ARPA", largest, at_most=1e-4)
+            harness.verdict(f"{label}, largest difference from kenlm reading our ARPA", largest, at_most=1e-4)
 
 
 def phrases(arpa: Path) -> list[str]:

@@ -19,7 +19,11 @@ def main() -> None:
 
     for name, result in alternate({name: partial(run, name) for name in JOBS}, args).items():
         *_, metric, published = JOBS[name]
-        verdict(f"{name}, {metric}'s distance from {published}", abs(result[metric] - published), at_most=0.003)
+        verdict(
+            f"{name}, {metric} {result[metric]:.4f}, distance from {published}",
+            abs(result[metric] - published),
+            at_most=0.003,
+        )
 
 
 if __name__ == "__main__":

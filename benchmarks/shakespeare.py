@@ -68,13 +68,13 @@ def main() -> None:
     results = harness.alternate(contenders, args)
     verdict("loss", results["lmlab"]["loss"], at_most=1.88)
     for peer in ("nanogpt", "nanochat"):
-        verdict(f"{peer} trained no longer than it had to; its loss", results[peer]["loss"], at_least=1.87)
+        verdict(f"{peer}'s loss, lest it trained longer than it had to", results[peer]["loss"], at_least=1.87)
     for peer, key, target in [
         ("nanogpt", "train/seconds", 10),
         ("nanochat", "train/seconds", 2),
         ("nanogpt", "process_seconds", 4),
     ]:
-        verdict(f"{key}, times faster than {peer}", results[peer][key] / results["lmlab"][key], at_least=target)
+        harness.ratio(f"{key}, over {peer}", results[peer][key], results["lmlab"][key], "s", at_least=target)
 
 
 if __name__ == "__main__":

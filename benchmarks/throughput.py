@@ -42,8 +42,14 @@ def main() -> None:
     for name, speed in speeds.items():
         flops = results["bare_loop_tiny" if "tiny" in name else "bare_loop"]["flops_per_token"]
         print(f"{name}: {speed * flops / ceiling:.0%} of the matrix ceiling, {ceiling / 1e9:.0f} GFLOP/s")
-    verdict("times nanoGPT as it runs", speeds["lmlab"] / speeds["nanogpt"], at_least=3)
-    verdict(f"times nanoGPT with {best}", speeds["lmlab"] / speeds["nanogpt_best"], at_least=1.3)
+    harness.ratio("over nanoGPT as it runs", speeds["lmlab"], speeds["nanogpt"], "tokens/s", at_least=3)
+    harness.ratio(
+        "over nanoGPT compiled, in its best precision",
+        speeds["lmlab"],
+        speeds["nanogpt_best"],
+        "tokens/s",
+        at_least=1.3,
+    )
     for size in ("", "_tiny"):
         overhead = 100 * (speeds[f"bare_loop{size}"] / speeds[f"lmlab{size}"] - 1)
         verdict(f"% more time than bare_loop{size}", overhead, at_most=5)

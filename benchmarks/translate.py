@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Result, alternate, arguments, best_precision, run_cold, verdict
+from benchmarks.harness import Result, alternate, arguments, best_precision, ratio, run_cold, verdict
 from benchmarks.multi30k import bleu, read_pairs
 
 PREFIXES = {
@@ -64,7 +64,7 @@ def main() -> None:
     for name in jobs:
         same = sum(map(str.__eq__, texts(name), reference)) / len(pairs)
         print(f"{name}: {speed[name] / speed[best]:.2f} times {best}, {same:.1%} identical to transformers in float32")
-    verdict("times transformers at its best", speed["lmlab"] / speed[best], at_least=2)
+    ratio("over transformers at its best", speed["lmlab"], speed[best], "sentences/s", at_least=2)
     verdict("BLEU from float32's", abs(results["lmlab"]["bleu"] - results["lmlab-float32"]["bleu"]), at_most=0.3)
 
 

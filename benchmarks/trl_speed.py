@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.assistant import BASE, PREFERENCES
-from benchmarks.harness import Result, alternate, arguments, run_lmlab, run_loop, verdict
+from benchmarks.harness import Result, alternate, arguments, ratio, run_lmlab, run_loop
 from lmlab.data.dialogues import read_dialogues
 from lmlab.text.chat import OURS
 
@@ -77,8 +77,8 @@ def main() -> None:
         {f"{task}-{name}": partial(sides[name], task) for task in ("sft", "dpo") for name in sides}, args
     )
     for task in ("sft", "dpo"):
-        ratio = results[f"{task}-lmlab"]["examples_per_second"] / results[f"{task}-trl"]["examples_per_second"]
-        verdict(f"{task} over TRL", ratio, at_least=2)
+        speeds = (results[f"{task}-{name}"]["examples_per_second"] for name in sides)
+        ratio(f"{task} over TRL", *speeds, "examples/s", at_least=2)
 
 
 if __name__ == "__main__":

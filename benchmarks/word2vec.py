@@ -82,10 +82,9 @@ def main() -> None:
     for method in args.methods:
         peer, own = (results[f"{name}_{method}"] for name in sides)
         peer_speed, speed = (words / result["train/seconds"] for result in (peer, own))
-        print(f"{method}: lmlab {speed:,.0f} words/s, gensim {peer_speed:,.0f}")
-        harness.verdict(f"{method}: words/s over gensim's", speed / peer_speed, at_least=SPEEDUPS[method])
+        harness.ratio(f"{method} over gensim", speed / 1e6, peer_speed / 1e6, "M words/s", at_least=SPEEDUPS[method])
         for score in ("test/analogy_accuracy", "test/spearman"):
-            harness.verdict(f"{method}: {score}", own[score], at_least=peer[score] - TOLERANCE)
+            harness.verdict(f"{method}, {score}", own[score], at_least=peer[score] - TOLERANCE)
 
 
 if __name__ == "__main__":
