@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 
 import pytest
+from tests.training.runs import GPU
 
 import lmlab
 from lmlab import LmlabError
@@ -42,14 +44,25 @@ def files(text_file, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("model", MODELS)
-def test_a_model_learns_a_task_or_refuses_it(model, task, files, trained_run, tmp_path):
+def pairing(model, task, files, trained_run):
     data = files / (f"{task}.jsonl" if task in ROWS else "text.txt")
     job = [f"model={model}", f"task={task}", "data=files", f"data.train={data}", "data.test=none", "budget.steps=1"]
     job += {"pretrained": [f"model.source={trained_run}"], "ngram": []}.get(model, ["model.width=16"])
     job += [f"ppo.reward={files / 'reward.py'}:score", "ppo.max_tokens=4", "ppo.batches=1"] * (task == "ppo")
-    job += ["trainer=cpu", "trainer.precision=float32", "batch_size=2", f"run_dir={tmp_path / 'run'}"]
+    return [*job, "batch_size=2"]
+
+
+def use(loaded, task):
+    verb = getattr(loaded, "predict" if task in HEADS else VERBS.get(task, "score"))
+    texts = ["the [MASK]" if task == "mlm" else "the cat", *["a cat"] * (task in ("qa", "reward"))]
+    return verb(*texts, **{"max_tokens": 2, "temperature": 0} if task == "sft" else {})
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_learns_a_task_or_refuses_it(model, task, files, trained_run, tmp_path):
+    job = pairing(model, task, files, trained_run)
+    job += ["trainer=cpu", "trainer.precision=float32", f"run_dir={tmp_path / 'run'}"]
     if task not in SUITS[model]:
         with pytest.raises(LmlabError, match=f"task={task}"):
             lmlab.train(job)
@@ -57,7 +70,17 @@ def test_a_model_learns_a_task_or_refuses_it(model, task, files, trained_run, tm
         return
     run = lmlab.train(job)
     assert task == "embed" or math.isfinite(run.metrics["val/reward" if task == "ppo" else "val/loss"])
-    verb = getattr(run.load(), "predict" if task in HEADS else VERBS.get(task, "score"))
-    texts = ["the [MASK]" if task == "mlm" else "the cat", *["a cat"] * (task in ("qa", "reward"))]
-    assert verb(*texts, **{"max_tokens": 2} if task == "sft" else {}) is not None
+    assert use(run.load(), task) is not None
     assert (run.path / "report.html").exists()
+
+
+@GPU
+@pytest.mark.parametrize(("model", "task"), [(model, task) for model in MODELS for task in sorted(SUITS[model])])
+def test_a_model_trained_on_a_gpu_answers_there_as_on_a_cpu(model, task, files, trained_run, tmp_path):
+    def numbers(**settings):
+        return [float(own) for own in re.findall(r"-?\d+\.\d*(?:e[-+]\d+)?", repr(use(run.load(**settings), task)))]
+
+    run = lmlab.train([*pairing(model, task, files, trained_run), f"run_dir={tmp_path / 'run'}"])
+    expected = numbers(device="cpu", precision="float32")
+    assert numbers(device="cuda", precision="float32") == pytest.approx(expected, rel=1e-2, abs=1e-3)
+    assert all(map(math.isfinite, numbers(device="cuda")))
