@@ -12,6 +12,6 @@ text: null # the column, by name or by number from 0; null: by the usual names, 
 text_pair: null # the column of each pair's second text, or of the contexts of questions; none: single texts
 label: null # the column of labels, scores, tags or answers; or a list of columns of 0 and 1, one for each class
 label_separator: null # what stands between several labels in one cell
-# For task=translate.
+# For pairs and dialogues.
 source: null # the column of the texts to read, or the suffix of their files, as en in train.en
 target: null # the same for the texts to write

@@ -3,14 +3,14 @@
 defaults: [_transformer, _self_, /task: clm]
 
 model:
-  positions: rope
-  position_base: 100000
-  norm: rms
+  positions: rope # or learned, sinusoidal, relative
+  position_base: 100000 # of the wavelengths, for rope and sinusoidal
+  norm: rms # or layer
   norm_eps: 1e-6
-  qk_norm: true
-  expansion: 3
-  activation: silu
-  gated: true
+  qk_norm: true # also normalise each head's queries and keys
+  expansion: 3 # the feed-forward network's width over the model's
+  activation: silu # or relu, gelu, gelu_tanh
+  gated: true # with silu, SwiGLU
   bias: false
-  tied: false
-  init: induction
+  tied: false # true: the head shares the embedding table
+  init: induction # the first weights; or scaled, gpt2

@@ -7,4 +7,4 @@ model:
   source: null
   scratch: false # true: take only its architecture and tokenizer, as a baseline
   dropout: auto # false: none in the backbone; true: its own; auto: its own, but none in a short run
-  context: null # the length of a sequence in pre-training and translation; null: the model's own, but at most 512
+  context: null # a sequence's length, unless there is a head.length; null: its own, up to 512 (dialogues: 1,024)

@@ -11,5 +11,5 @@ table_decay: 1 # that of embeddings and head, as a multiple of it
 clip: 1.0 # the greatest gradient norm; null: no limit
 warmup: 0.05 # the share of the budget over which the rate rises
 decay: 0.7 # and, at its end, falls to zero
-schedule: linear # the shape of that fall: linear, cosine or constant
+schedule: linear # the shape of that fall: linear or cosine; constant: no fall
 average: 0 # the last share of the budget, over whose steps the weights are averaged
