@@ -93,8 +93,9 @@ def keep_freed_memory(device: torch.device) -> None:
         for option in (trim_threshold, mmap_threshold):
             ctypes.CDLL(None).mallopt(option, 2**31 - 1)
         # oneDNN keeps a little for each new shape. Strewn between the tensors, that makes the heap grow without end.
-        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-            os.environ.setdefault(name, "8")
+        # But the code for the shapes of one step must stay: making it again takes longer than a small product.
+        for name, shapes in (("ONEDNN_PRIMITIVE_CACHE_CAPACITY", 96), ("LRU_CACHE_CAPACITY", 8)):
+            os.environ.setdefault(name, str(shapes))
 
 
 def choose(spec: HardwareSpec, work: Workload, local: int = 0, neighbours: int = 1) -> Hardware:
@@ -107,7 +108,9 @@ def choose(spec: HardwareSpec, work: Workload, local: int = 0, neighbours: int =
     wanted = usual if spec.attention == "auto" else spec.attention
     attention = wanted if wanted in work.kernels else next(iter(work.kernels), None)
     # Without attention there are no blocks, and so little for compilation to fuse.
-    compiled = bool(attention) and _is_long(work, device, dtype, threads) if spec.compile == "auto" else spec.compile
+    compiled = bool(attention) and _is_long(work, device, dtype, threads)
+    if spec.compile != "auto":
+        compiled = spec.compile and (bool(attention) or device.type != "cpu")
     fits = _rows_that_fit(work, device, dtype, threads) if spec.micro_batch == "auto" else spec.micro_batch
     passes = -(-work.batch_size // max(1, fits))
     return Hardware(device, dtype, attention, compiled, threads, -(-work.batch_size // passes), int16)
