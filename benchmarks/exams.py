@@ -14,7 +14,8 @@ PEER_BATCH = 16
 
 def sit(file: str, limit: int | None, dtype: str | None) -> Result:
     """With lmlab's adapter, or in this `dtype` with the harness's. Loading is not timed."""
-    from lmlab.evaluation.harness import Adapter, sit_exams
+    from lmlab.evaluation.exams import sit_exams
+    from lmlab.evaluation.harness import Adapter
 
     if dtype:
         from lm_eval.models.huggingface import HFLM

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
+from lmlab.config import Page
 from lmlab.data import Corpus, DataSpec
 from lmlab.data.masking import MaskingSpec
 from lmlab.data.noise import NoiseSpec
@@ -57,7 +58,7 @@ class RunSpec(Spec, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     run_dir: str | None
     resume: str | None
-    page: Literal["compare", "scaling"] | None = None  # Only a sweep reads it.
+    page: Page | None = None  # Only a sweep reads it.
     tokenizer: TokenizerSpec | None = None  # A pretrained model brings its own.
     head: HeadSettings | None = None
     masking: MaskingSpec | None = None

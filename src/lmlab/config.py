@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast, get_args
 
 import hydra
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -26,6 +26,7 @@ from lmlab.errors import LmlabError
 from lmlab.files import conf_dir
 
 Values = dict[str, Any]
+Page = Literal["compare", "scaling"]
 
 _CONF = conf_dir()
 # Their values are names, whatever they look like: Hydra would read 007 as 7, and a,b as a sweep.
@@ -70,8 +71,8 @@ class SweepPlan:
                 # Another model or data set may lack a key. That should be told before a folder is made.
                 for choice in _each(argument) if (_CONF / key_of(argument)).is_dir() else ():
                     hydra.compose("config", [*firsts[:place], choice, *firsts[place + 1 :]])
-            if first.page not in (None, "compare", "scaling"):
-                raise LmlabError(f"page={first.page} is not known. Choose from compare, scaling")
+            if first.page not in (None, *get_args(Page)):
+                raise LmlabError(f"page={first.page} is not known. Choose from {', '.join(get_args(Page))}")
             if first.resume:
                 raise LmlabError(f"resume={first.resume} is not a sweep. Leave -m out")
             return cls(arguments, first.hydra, first.run_dir and str(first.run_dir), first.monitor, first.page)

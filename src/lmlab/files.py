@@ -30,6 +30,15 @@ def cache_dir() -> Path:
     return Path(os.environ.get("LMLAB_CACHE") or platformdirs.user_cache_dir("lmlab")).expanduser().absolute()
 
 
+def require_new(path: Path) -> None:
+    if path.is_symlink() or path.exists():
+        raise LmlabError(f"{path} exists. Choose another name, or remove it first")
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RUN_CONFIG).is_file() and any((folder / own).is_dir() for own in (RUN_CHECKPOINTS, RUN_BUNDLE))
+
+
 def winner_or_self(path: Path) -> Path:
     """A sweep's folder stands for its winner's."""
     if not (record := path / SWEEP_RECORD).is_file():

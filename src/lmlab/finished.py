@@ -1,7 +1,8 @@
 """A finished run as its folder tells it, and whether its figures may stand beside another's."""
 
 import math
-from collections.abc import Hashable
+import statistics
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,11 @@ _ON_TOKENS = ("clm", "mlm", "bilm", "denoise")
 def best_first(metric: str, value: float) -> tuple[bool, float]:
     """A key for sorting. What has no figure comes last."""
     return math.isnan(value), value if metric in LANGUAGE_METRICS else -value
+
+
+def spread(values: Sequence[float]) -> float | None:
+    """The standard deviation over seeds, if there is one."""
+    return statistics.stdev(values) if len(values) > 1 and all(map(math.isfinite, values)) else None
 
 
 @dataclass(frozen=True)
@@ -67,4 +73,5 @@ class Finished:
         by_token = self.task in _ON_TOKENS or (self.task in ("translate", "sft") and metric == "loss")
         if not by_token or (self.by_bytes and metric not in BY_TOKEN):
             return self.task, metric
-        return self.task, metric, self.pieces, str([self.values.get("masking"), self.values.get("noise")])
+        # Whatever a run's own masking or share of noise, its final figures are under the usual ones.
+        return self.task, metric, self.pieces, (self.values.get("noise") or {}).get("kind")

@@ -20,7 +20,10 @@ def describe(material: Corpus | Examples) -> dict[str, Any]:
     splits = {name: split for name in HELD_OUT if (split := getattr(material, name))}
     if isinstance(material, Examples):
         return {name: _digest(map(repr, records)) for name, records in splits.items()}
-    facts: dict[str, Any] = {name: _of_tokens(store.tokens, material.tokenizer) for name, store in splits.items()}
+    tokenizer = material.tokenizer
+    facts: dict[str, Any] = {
+        name: _of_tokens(store.tokens, tokenizer, _records(store.tokens, tokenizer)) for name, store in splits.items()
+    }
     if material.val:
         facts["tokens"] = {"file": material.val.path.relative_to(cache_dir()).as_posix(), "dtype": material.val.dtype}
     return facts
@@ -32,13 +35,13 @@ def validation_text(facts: dict[str, Any], tokenizer: Tokenizer) -> list[str]:
         tokens = np.memmap(cache_dir() / facts["tokens"]["file"], facts["tokens"]["dtype"], mode="r")
     except (OSError, ValueError):
         return []
-    intact = tokens.max() < tokenizer.size and _of_tokens(tokens, tokenizer) == facts["val"]
-    return list(_records(tokens, tokenizer)) if intact else []
+    records = list(_records(tokens, tokenizer)) if tokens.max() < tokenizer.size else []
+    return records if _of_tokens(tokens, tokenizer, records) == facts["val"] else []
 
 
-def _of_tokens(tokens: NDArray[Any], tokenizer: Tokenizer) -> str:
+def _of_tokens(tokens: NDArray[Any], tokenizer: Tokenizer, records: Iterable[str]) -> str:
     """The same for all tokenizers that lose nothing."""
-    return _digest(_records(tokens, tokenizer)) if tokenizer.lossless else hashlib.sha256(tokens.data).hexdigest()[:16]
+    return _digest(records) if tokenizer.lossless else hashlib.sha256(tokens.data).hexdigest()[:16]
 
 
 def _records(tokens: NDArray[Any], tokenizer: Tokenizer) -> Iterator[str]:

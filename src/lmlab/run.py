@@ -179,6 +179,7 @@ class _Job:
         self.tracker.curves(progress.history)
         self.tracker.results(metrics, samples := summary.samples(model, material, self.spec.seed))
         write_run_page(folder, model, material, samples, report)
+        log.info(f"Curves and samples: {folder.report}")
         if isinstance(material, data.Corpus):
             summary.show_sample(folder.path, model, material, samples)
         else:

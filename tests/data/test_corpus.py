@@ -1,41 +1,23 @@
-import json
-import os
 import pickle
-import random
 import re
-import shutil
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import lmlab.conf
 import numpy as np
 import pytest
+from tests.data.corpora import WHOLE, prose
+from tests.files import save, write_jsonl
 
-from lmlab.data import DataSpec, cache, reading, spool
-from lmlab.data import corpus as building
+from lmlab.data import DataSpec, reading, spool
 from lmlab.errors import LmlabError
-from lmlab.files import publish
 from lmlab.specs import parse
-from lmlab.text import chunks, count_words, subword
-
-WHOLE = {"val": "none", "test": "none"}
-
-
-def prose(lines, seed=0):
-    draw = random.Random(seed)
-    words = ["the", "cat", "sat", "on", "a", "mat", "café", "语言", "dog", "log", "ran", "far"]
-    return "".join(" ".join(draw.choices(words, k=draw.randint(6, 12))) + "\n" for _ in range(lines))
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
-    return path
+from lmlab.text import chunks, subword
+from lmlab.text.measures import scan
 
 
 def write_rows(path, texts):
-    return write(path, "".join(json.dumps({"text": text}) + "\n" for text in texts))
+    return write_jsonl(path, ({"text": text} for text in texts))
 
 
 def test_the_sample_dump_gives_clean_articles_in_sensible_splits(corpus, records):
@@ -54,29 +36,29 @@ def test_streamed_tokens_and_counts_are_those_of_the_whole_records(corpus, tmp_p
     for module, name in ((reading, "BLOCK"), (spool, "BLOCK"), (chunks, "BATCH")):
         monkeypatch.setattr(module, name, 1001)
     text = prose(300) + "\n\n" + prose(400).replace("\n", " ") + "x" * 9000 + "\n" + "语言" * 3000
-    made = corpus(tokenizer=tokenizer, train=write(tmp_path / "a.txt", text + " a" * 3000), unit=unit, **WHOLE)
+    made = corpus(tokenizer=tokenizer, train=save(tmp_path / "a.txt", text + " a" * 3000), unit=unit, **WHOLE)
     texts = (text + " a" * 3000).split("\n") if unit == "line" else [text + " a" * 3000]
     specials = made.tokenizer.specials
     expected = [specials.bos] + [token for one in texts for token in [*made.tokenizer.encode(one), specials.eos]]
     assert made.train.tokens.tolist() == expected
     assert made.train.bytes == sum(len(one.encode()) + (unit == "line") for one in texts)
-    assert made.train.words == sum(map(count_words, texts))
+    assert made.train.words == scan(texts).words.sum()
     assert (made.train.documents, made.unit, made.val, made.test) == (len(texts), unit, None, None)
 
 
 def test_words_come_in_lines_and_an_empty_line_is_a_sentence(corpus, records, tmp_path):
-    made = corpus(tokenizer="word", train=write(tmp_path / "a.txt", "the cat\n\n \nsat <unk>\n"), **WHOLE)
+    made = corpus(tokenizer="word", train=save(tmp_path / "a.txt", "the cat\n\n \nsat <unk>\n"), **WHOLE)
     assert records(made)[0] == ["the cat", "", "", "sat <unk>"]
 
 
 def test_a_vocabulary_beyond_16_bits_is_stored_whole(corpus, records, tmp_path):
     text = " ".join(map(str, range(70_000)))
-    assert records(corpus(tokenizer="word", train=write(tmp_path / "a.txt", text), **WHOLE))[0] == [text]
+    assert records(corpus(tokenizer="word", train=save(tmp_path / "a.txt", text), **WHOLE))[0] == [text]
 
 
 @pytest.mark.parametrize("text", [prose(500), prose(500).replace("\n", " "), "语言" * 4001], ids=["lines", "one", "zh"])
 def test_a_single_text_gives_up_its_whole_last_tenth(corpus, records, tmp_path, text):
-    [train], [val], test = records(corpus(train=write(tmp_path / "a.txt", text), holdout=0.1, test="none"))
+    [train], [val], test = records(corpus(train=save(tmp_path / "a.txt", text), holdout=0.1, test="none"))
     assert train + val == text and test == []
     assert int(0.9 * len(text)) - 100 < len(train) <= int(0.9 * len(text))
 
@@ -85,7 +67,7 @@ def test_a_single_text_gives_up_its_whole_last_tenth(corpus, records, tmp_path, 
 def test_any_number_of_files_gives_three_splits_that_hold_the_text_once(corpus, records, tmp_path, count):
     texts = [prose(60, seed) for seed in range(count)]
     for number, text in enumerate(texts):
-        write(tmp_path / "in" / f"{number}.txt", text)
+        save(tmp_path / "in" / f"{number}.txt", text)
     made = corpus(train=tmp_path / "in")
     found = [text for split in records(made) for text in split]
     assert sorted("".join(found).splitlines()) == sorted("".join(texts).splitlines())
@@ -97,7 +79,7 @@ def test_any_number_of_files_gives_three_splits_that_hold_the_text_once(corpus, 
 @pytest.mark.parametrize("rows", [True, False])
 def test_duplicates_stay_together_whatever_the_order(corpus, records, tmp_path, rows, distinct):
     def split(lines):
-        path = write_rows(tmp_path / "a", lines) if rows else write(tmp_path / "a", "\n".join(lines))
+        path = write_rows(tmp_path / "a", lines) if rows else save(tmp_path / "a", "\n".join(lines))
         return [set(split) for split in records(corpus(tokenizer="bpe", train=path, unit="line"))]
 
     lines = prose(distinct).splitlines() * 3
@@ -117,18 +99,18 @@ def test_splits_follow_the_data_seed_and_not_the_tokenizer(corpus, records, tmp_
 
 @pytest.mark.parametrize("unit", ["line", None])
 def test_held_out_splits_are_capped(corpus, tmp_path, unit):
-    made = corpus(train=write(tmp_path / "a.txt", prose(3000)), holdout_bytes=1000, unit=unit)
+    made = corpus(train=save(tmp_path / "a.txt", prose(3000)), holdout_bytes=1000, unit=unit)
     assert 900 < made.val.bytes < 1300 and 900 < made.test.bytes < 1300
 
 
 def test_the_tokenizer_sees_only_the_training_split(corpus, records, tmp_path):
-    made = corpus(tokenizer="word", train=write(tmp_path / "a.txt", prose(200) + "secret\n"))
+    made = corpus(tokenizer="word", train=save(tmp_path / "a.txt", prose(200) + "secret\n"))
     assert records(made)[2][-1] == "<unk>"
 
 
 def test_a_held_out_file_in_the_training_folder_is_not_trained_on(corpus, records, tmp_path, caplog):
-    write(tmp_path / "in/train.txt", "ab")
-    made = corpus(train=tmp_path / "in", val=write(tmp_path / "in/val.txt", "ba"), test="none")
+    save(tmp_path / "in/train.txt", "ab")
+    made = corpus(train=tmp_path / "in", val=save(tmp_path / "in/val.txt", "ba"), test="none")
     assert records(made) == [["ab"], ["ba"], []] and "left out of training" in caplog.text
 
 
@@ -142,29 +124,29 @@ def test_documents_shared_with_a_given_split_are_reported_on_every_start(corpus,
 def test_folders_globs_lists_and_numbers_name_files(corpus, records, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("2024/a [1].txt", "2024/语 料/b.txt", "2024/.DS_Store", "2024/.git/c", "2024/Thumbs.db"):
-        write(tmp_path / name, Path(name).name)
+        save(tmp_path / name, Path(name).name)
     for train in (2024, "2024/**/*.txt", "2024/**", ["2024/a [1].txt", "2024/语 料"]):
         assert records(corpus(train=train, **WHOLE))[0] == ["a [1].txt", "b.txt"]
 
 
 def test_a_limit_counts_documents_or_lines_or_bytes(corpus, records, tmp_path):
-    rows, text = write_rows(tmp_path / "a", ["a\nb", "c", "d"]), write(tmp_path / "b", "a\nb\n" + "语" * 1000)
+    rows, text = write_rows(tmp_path / "a", ["a\nb", "c", "d"]), save(tmp_path / "b", "a\nb\n" + "语" * 1000)
     assert records(corpus(train=rows, limit=2, **WHOLE))[0] == ["a\nb", "c"]
     assert records(corpus(train=text, limit=2, **WHOLE))[0] == ["a\nb\n"]
     assert records(corpus(train=text, limit="0.2KB", **WHOLE))[0] == ["a\nb\n" + "语" * 65]
 
 
 def test_a_fixed_word_list_is_the_whole_vocabulary(corpus, records, tmp_path):
-    vocab = write(tmp_path / "vocab.txt", "<unk>\n</s>\ncat 12\n\nnever\ncat\n")
-    made = corpus(tokenizer="word", pieces={"vocab": str(vocab)}, train=write(tmp_path / "a", "the cat"), **WHOLE)
+    vocab = save(tmp_path / "vocab.txt", "<unk>\n</s>\ncat 12\n\nnever\ncat\n")
+    made = corpus(tokenizer="word", pieces={"vocab": str(vocab)}, train=save(tmp_path / "a", "the cat"), **WHOLE)
     assert made.tokenizer.size == 4 + 2 and records(made)[0] == ["<unk> cat"]
 
 
 @pytest.mark.parametrize("inside", ["model/tokenizer", "tokenizer"])
 def test_a_run_or_bundle_lends_its_tokenizer(corpus, tmp_path, inside):
-    path = write(tmp_path / "b", prose(50, seed=1))
+    path = save(tmp_path / "b", prose(50, seed=1))
     for text in (prose(50), "other letters"):
-        first = corpus(tokenizer="bpe", train=write(tmp_path / "a", text), **WHOLE)
+        first = corpus(tokenizer="bpe", train=save(tmp_path / "a", text), **WHOLE)
         first.tokenizer.save(tmp_path / "run" / inside)
         second = corpus(pieces={"source": str(tmp_path / "run")}, train=path, **WHOLE)
         assert second.train.tokens[1:-1].tolist() == first.tokenizer.encode(prose(50, seed=1))
@@ -196,87 +178,14 @@ def test_bad_input_is_explained_and_leaves_no_cache(corpus, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     files = {"good": prose(50), "empty": "", "blank": " \n\n", "tiny": "hi", "bad.jsonl": '{"text": "a"}\n{'}
     for name, text in (files | {"folder/.hidden": "a"}).items():
-        write(tmp_path / name, text)
+        save(tmp_path / name, text)
     with pytest.raises(LmlabError, match=message):
         corpus(**keys)
     assert not list(own_cache.glob("corpora/*"))
 
 
-def test_the_same_content_is_prepared_once_wherever_it_lies(corpus, tmp_path, monkeypatch):
-    first = corpus(train=write(tmp_path / "a.txt", prose(50)))
-    monkeypatch.delattr(building, "Spool")
-    second = corpus(train=write(tmp_path / "moved/b.txt", prose(50)))
-    assert second.train == first.train and second.name.endswith("b.txt")
-
-
-@pytest.mark.parametrize("tokenizer", ["bpe", "unigram"])
-def test_a_cleared_cache_gives_the_same_fingerprint(corpus, tmp_path, own_cache, monkeypatch, tokenizer):
-    monkeypatch.setitem(subword.SAMPLE_BYTES, tokenizer, 20_000)
-    path = write(tmp_path / "a.txt", prose(2000))
-    first = corpus(tokenizer=tokenizer, train=path).fingerprint
-    shutil.rmtree(own_cache)
-    assert first == corpus(tokenizer=tokenizer, train=path).fingerprint != corpus(train=path).fingerprint
-
-
-@pytest.mark.parametrize("large", [False, True])
-def test_an_edit_that_keeps_size_and_date_is_noticed(corpus, records, tmp_path, monkeypatch, large):
-    if large:
-        monkeypatch.setattr(cache, "_ALWAYS_HASH", 0)
-        monkeypatch.setattr(cache, "_CLOCK_STEP", 0)
-    path = write(tmp_path / "a.txt", "abc")
-    before, first = path.stat(), corpus(train=path, **WHOLE)
-    os.utime(write(path, "cba"), ns=(before.st_atime_ns, before.st_mtime_ns))
-    second = corpus(train=path, **WHOLE)
-    assert records(second)[0] == ["cba"] and second.fingerprint != first.fingerprint
-
-
-@pytest.mark.parametrize("name", ["train.bin", "manifest.json", "tokenizer/sentencepiece.model"])
-def test_a_truncated_cache_is_rebuilt(corpus, records, tmp_path, caplog, name):
-    path = write(tmp_path / "a.txt", prose(50))
-    os.truncate(corpus(tokenizer="bpe", train=path, **WHOLE).train.path.parent / name, 20)
-    assert records(corpus(tokenizer="bpe", train=path, **WHOLE))[0] == [prose(50)]
-    assert "damaged" in caplog.text
-
-
-@pytest.mark.parametrize("name", ["train.bin", "manifest.json"])
-def test_a_cache_with_other_bytes_of_the_same_size_is_rebuilt(corpus, records, tmp_path, name):
-    first = corpus(train=write(tmp_path / "a.txt", "abc"), **WHOLE)
-    raw = (file := first.train.path.parent / name).read_bytes()
-    file.write_bytes(raw[::-1] if name == "train.bin" else raw.replace(b'"bytes": 3', b'"bytes": 4'))
-    assert file.read_bytes() != raw
-    again = corpus(train=tmp_path / "a.txt", **WHOLE)
-    assert (records(again)[0], again.train.bytes) == (["abc"], 3)
-
-
-def test_jobs_that_start_together_prepare_once(corpus, tmp_path, monkeypatch):
-    corpus(train=write(tmp_path / "warm", "Hydra composes in one thread only."), **WHOLE)
-    path, built = write(tmp_path / "a.txt", prose(3000)), []
-    monkeypatch.setattr(building, "Spool", lambda *arguments: built.append(1) or spool.Spool(*arguments))
-    with ThreadPoolExecutor(4) as jobs:
-        stores = set(jobs.map(lambda _: corpus(train=path).train, range(4)))
-    assert len(stores) == len(built) == 1
-
-
-def test_a_cache_that_cannot_be_written_is_explained(corpus, tmp_path, own_cache):
-    write(own_cache, "a file is in the way")
-    with pytest.raises(LmlabError, match="LMLAB_CACHE"):
-        corpus(train=write(tmp_path / "a.txt", prose(50)))
-
-
-def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
-    with publish(tmp_path / "out") as draft:
-        write(draft / "first", "1")
-    with pytest.raises(KeyboardInterrupt), publish(tmp_path / "out") as draft:
-        write(draft / "half", "2")
-        raise KeyboardInterrupt
-    assert [path.name for path in tmp_path.rglob("*")] == ["out", "first"]
-    with publish(tmp_path / "out") as draft:
-        write(draft / "third", "3")
-    assert [path.name for path in tmp_path.rglob("*")] == ["out", "third"]
-
-
 def test_a_store_is_read_only_and_pickles_without_its_tokens(corpus, tmp_path):
-    train = corpus(train=write(tmp_path / "a.txt", prose(500))).train
+    train = corpus(train=save(tmp_path / "a.txt", prose(500))).train
     assert not train.tokens.flags.writeable and len(pickle.dumps(train)) < 1000
     assert np.array_equal(pickle.loads(pickle.dumps(train)).tokens, train.tokens)
 
@@ -288,7 +197,7 @@ def test_memory_does_not_grow_with_a_corpus_on_one_line(corpus, tmp_path, monkey
     monkeypatch.setitem(subword.SAMPLE_BYTES, "bpe", 30_000)
     peaks = []
     for copies in (1, 10, 100):
-        path = write(tmp_path / "a.txt", prose(600).replace("\n", " ") * copies)
+        path = save(tmp_path / "a.txt", prose(600).replace("\n", " ") * copies)
         tracemalloc.start()
         corpus(tokenizer="bpe", train=path, unit=unit, holdout_bytes=2000)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -1,16 +1,13 @@
-import json
-import os
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from lm_eval.models.huggingface import HFLM
+from tests.commands import invoke
+from tests.files import write_jsonl
 
 import lmlab
-from lmlab import LmlabError
-from lmlab.cli import main
-from lmlab.data.exams import read_exam
-from lmlab.evaluation.harness import Adapter, _agrees
+from lmlab.evaluation.exams import _agrees
+from lmlab.evaluation.harness import Adapter
 
 # In the training text "cat" is followed by "dog" or "on", and never by "bird".
 CASES = [("The cat", " dog"), ("The cat", " bird saw"), ("", "A mat log"), ("The cat ", "on"), ("猫 " * 40, "坐在")]
@@ -18,11 +15,6 @@ CASES = [("The cat", " dog"), ("The cat", " bird saw"), ("", "A mat log"), ("The
 
 def requests(cases):
     return [SimpleNamespace(args=case) for case in cases]
-
-
-def write(file, rows):
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return file
 
 
 @pytest.fixture(scope="module")
@@ -58,48 +50,21 @@ def test_greedy_means_what_greedy_search_writes_and_a_prompt_may_end_mid_word(na
 
 
 @pytest.mark.parametrize("name", ["ngram", "lstm", "gpt"])
-def test_every_generation_sits_the_same_exams(name, models, tmp_path, capsys):
+def test_every_generation_sits_the_same_exams(name, models, tmp_path):
     pairs = [{"sentence_good": "The cat dog sat", "sentence_bad": "The cat bird sat"}] * 3
     files = [
-        write(tmp_path / "pairs.jsonl", pairs),
-        write(tmp_path / "last.jsonl", [{"text": "The cat dog"}, {"text": "The cat on"}, {"text": "A mat log"}]),
-        write(tmp_path / "mc.jsonl", [{"question": f"q{n}", "A": " cat", "B": "zzz", "answer": "A"} for n in range(3)]),
-        write(tmp_path / "qa.jsonl", [{"question": f"q{n}", "answer": "2 + 2 = 4\n#### 4"} for n in range(3)]),
+        write_jsonl(tmp_path / "pairs.jsonl", pairs),
+        write_jsonl(tmp_path / "last.jsonl", [{"text": "The cat dog"}, {"text": "The cat on"}, {"text": "A mat log"}]),
+        write_jsonl(
+            tmp_path / "mc.jsonl", [{"question": f"q{n}", "A": " cat", "B": "zzz", "answer": "A"} for n in range(3)]
+        ),
+        write_jsonl(tmp_path / "qa.jsonl", [{"question": f"q{n}", "answer": "2 + 2 = 4\n#### 4"} for n in range(3)]),
     ]
-    with pytest.raises(SystemExit) as ended:
-        main(["evaluate", str(models[name]), "--tasks", ",".join(map(str, files)), "--shots", "1", "--json"])
-    assert ended.value.code == 0
-    found = {row.pop("task"): row for row in map(json.loads, capsys.readouterr().out.splitlines())}
+    rows = invoke("evaluate", models[name], "--tasks", ",".join(map(str, files)), "--shots", "1", "--json").rows
+    found = {row.pop("task"): row for row in rows}
     pairs, last, choice, steps = (found[str(file)] for file in files)
     assert (pairs, choice["accuracy"], steps) == ({"accuracy": 1}, 1, {"exact_match": 0})
     assert 1 < last["perplexity"] < 20
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        [{"choices": ["x", "y"], "answer": "y"}, {"choices": ["x", "y", "z"], "answer": "x"}],
-        [{"options": '["x", "y"]', "label": 1}, {"options": "['x', 'y', 'z']", "label": 0}],
-        [{"A": "x", "B": "y", "C": None, "Answer": "b"}, {"A": "x", "B": "y", "C": "z", "Answer": "A"}],
-        [{"choices": {"text": ["x", "y"]}, "answerKey": "B"}, {"choices": {"text": ["x", "y", "z"]}, "answerKey": "A"}],
-    ],
-)
-def test_every_layout_gives_the_same_choices(rows, tmp_path):
-    exam = read_exam(write(tmp_path / "exam.jsonl", [row | {"question": "q"} for row in rows]))
-    assert [(item["choices"], item["answer"]) for item in exam.items] == [(["x", "y"], 1), (["x", "y", "z"], 0)]
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ({"question": "q", "choices": ["x", "y"], "answer": 1}, "numbers from 0 or numbers from 1"),
-        ({"question": "q", "choices": ["x", "y"], "answer": "C"}, "none of its choices"),
-        ({"sentence": "q", "label": 1}, "no exam"),
-    ],
-)
-def test_an_unclear_exam_is_refused(row, message, tmp_path):
-    with pytest.raises(LmlabError, match=message):
-        read_exam(write(tmp_path / "exam.jsonl", [row]))
 
 
 def test_only_the_final_answer_counts():
@@ -111,18 +76,14 @@ def test_only_the_final_answer_counts():
 def test_not_knowing_words_earns_nothing(text_file, tmp_path, caplog):
     job = ["model=ngram", "tokenizer=word", "tokenizer.size=6", "data=files", f"data.train={text_file}"]
     model = lmlab.train([*job, f"run_dir={tmp_path / 'run'}"]).load()
-    pairs = write(tmp_path / "pairs.jsonl", [{"sentence_good": "cows moo", "sentence_bad": "cows moos"}])
-    last = write(tmp_path / "last.jsonl", [{"text": "cows moo"}])
+    pairs = write_jsonl(tmp_path / "pairs.jsonl", [{"sentence_good": "cows moo", "sentence_bad": "cows moos"}])
+    last = write_jsonl(tmp_path / "last.jsonl", [{"text": "cows moo"}])
     assert [own["accuracy"] for own in model.evaluate_tasks([pairs, last]).values()] == [0.5, 0]
     assert "unknown tokens" in caplog.text
 
 
-def test_an_exam_takes_a_format_and_is_never_overwritten(models, tmp_path, capsys, monkeypatch):
+def test_an_exam_takes_a_format_and_is_never_overwritten(models, tmp_path):
     (exam := tmp_path / "exam.dat").write_text(text := "sentence_good,sentence_bad\nThe cat dog,The cat bird\n")
     command = ["evaluate", str(models["ngram"]), f"--tasks={exam}", "--format=csv"]
-    with pytest.raises(SystemExit, match="0"):
-        main(command)
-    with Path(os.devnull).open() as null, pytest.raises(SystemExit, match="overwrite the input"):
-        monkeypatch.setattr("sys.stdin", null)
-        main([*command, f"--output={exam}"])
-    assert "accuracy 1.0" in capsys.readouterr().out and exam.read_text() == text
+    assert "accuracy 1.0" in invoke(*command).lines[0]
+    assert "overwrite the input" in invoke(*command, f"--output={exam}").code and exam.read_text() == text

@@ -20,7 +20,7 @@ from lmlab.objectives.outcomes import Answer, Classes, Outcomes, Tags
 
 def report(task, records, each, loss=0.5, **head):
     spec = HeadSpec(task, Frame((), (), ()), 8, **head)
-    outcomes = Outcomes(each, loss, Counter({"cut short": 2}), tokens=50, unknown=5)
+    outcomes = Outcomes(each, loss, Counter({"cut short": 2}), oov_rate=0.1)
     result = evaluate(SimpleNamespace(spec=spec, predict=lambda _: outcomes), records)
     assert list(result.metrics) == [*METRICS[task][loss is None :], "oov_rate"]
     assert (result.metrics["oov_rate"], result.notes["cut short"]) == (0.1, 2)

@@ -3,14 +3,12 @@ import random
 from dataclasses import replace
 
 import pytest
-import torch
 import transformers
 from msgspec import structs
 from safetensors import SafetensorError
+from tests.hf.own_models import AWKWARD, awkward_text, learn, random_model
 from tests.hf.references import (
     CAUSAL,
-    CORPUS,
-    LABELS,
     SHAPES,
     TEXTS,
     exported_difference,
@@ -21,22 +19,13 @@ from tests.hf.references import (
 import lmlab
 from lmlab.bundles.hf import read_model, write_model
 from lmlab.bundles.neural import assemble, read_bundle
-from lmlab.bundles.stored import Stored
 from lmlab.data.records import Labelled
 from lmlab.errors import LmlabError
-from lmlab.interfaces import Frame
 from lmlab.models.backbone import Architecture
 from lmlab.models.transformer import TransformerSpec
-from lmlab.objectives.causal import CausalModel
-from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.predictor import NeuralPredictor
-from lmlab.objectives.task_model import TaskModel
 from lmlab.text.segmented import SegmentedTokenizer
-from lmlab.text.subword import SubwordTokenizer
-from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
-
-AWKWARD = [" ", "  ", " " * 7, "\n", "\r\n", "\t", "\0", "\x1f", "\xa0", "\u2581", "\ufeff", "<unk>", "</s>", "<pad>"]
-AWKWARD += ["<mask>", "<0x41>", "，", "语言", "龘", "👩‍👩‍👧", "e\u0301", "the", " cat", "...", "00", "aaa", "a"]
+from lmlab.text.vocabulary import WordTokenizer
 
 _COMMON = {"kind": "transformer", "width": 24, "context": 128, "layers": 2, "heads": 4, "dropout": 0.0, "init": "gpt2"}
 GPT2 = TransformerSpec(
@@ -48,46 +37,6 @@ GPT = structs.replace(
     GPT2, tied=False, activation="silu", gated=True, norm="rms", qk_norm=True, bias=False, positions="rope"
 )
 BERT = structs.replace(GPT2, causal=False, post_norm=True, segments=2, pooler="tanh")
-
-
-def awkward_text(draw, parts):
-    return "".join(draw.choices(AWKWARD, k=parts))
-
-
-def learn(kind):
-    draw = random.Random(0)
-    seen = [part for part in AWKWARD if part not in ("龘", "<pad>", "<mask>", "</s>")]
-    texts = [*CORPUS, *(" ".join(awkward(draw, seen)) for _ in range(300))]
-    if kind in ("char", "word"):
-        return (CharTokenizer if kind == "char" else WordTokenizer).train(texts, None)
-    return SubwordTokenizer.train(kind, texts, 400, sum(map(len, texts)), seed=0)
-
-
-def awkward(draw, parts):
-    return ["".join(draw.choices(parts, k=draw.randint(1, 3))) for _ in range(8)]
-
-
-@pytest.fixture(scope="module")
-def pieces():
-    return learn("bpe")
-
-
-def new_head(spec, tokenizer, task, **changes):
-    """As fine-tuning makes it."""
-    frame, eos = tokenizer.frame, (tokenizer.specials.eos,)
-    frame = frame if frame.between and frame.end else Frame(frame.start or (tokenizer.specials.bos,), eos, eos)
-    values = {"labels": tuple(LABELS[task]) if task in ("classify", "tag") else ()}
-    if task in ("classify", "similarity"):
-        values |= {"pooling": "last", "bias": False} if spec.causal else {"dense": spec.pooler}
-    return HeadSpec(task, frame, spec.context, **values | changes)
-
-
-def random_model(spec, tokenizer, task, **changes):
-    head = None if task == "clm" else new_head(spec, tokenizer, task, **changes)
-    network = TaskModel(spec, tokenizer.size, head) if head else CausalModel(spec, tokenizer.size)
-    draw = torch.Generator().manual_seed(0)
-    weights = {name: w.detach() + 0.2 * torch.randn(w.shape, generator=draw) for name, w in network.named_parameters()}
-    return Stored(spec, tokenizer, weights, task, head)
 
 
 @pytest.mark.parametrize("task", ["pretraining", "bare", "classify", "similarity", "tag", "qa"])
@@ -140,10 +89,9 @@ def test_a_pipeline_gives_our_label_names_and_probabilities(tmp_path, pieces, sp
     write_model(stored, tmp_path / "out")
     pipeline = transformers.pipeline("text-classification", str(tmp_path / "out"), device="cpu", top_k=None)
     results = pipeline([{"text": text, "text_pair": "a cat"} for text in TEXTS], batch_size=4)
-    logits = torch.cat(NeuralPredictor(assemble(stored), pieces).logits([Labelled(text, "a cat") for text in TEXTS]))
-    for result, ours in zip(results, logits.sigmoid() if multiple else logits.softmax(1), strict=True):
-        expected = dict(zip(LABELS["classify"], ours.tolist(), strict=True))
-        assert {one["label"]: one["score"] for one in result} == pytest.approx(expected, abs=1e-5)
+    outcomes = NeuralPredictor(assemble(stored), pieces).predict([Labelled(text, "a cat") for text in TEXTS]).each
+    for result, ours in zip(results, outcomes, strict=True):
+        assert {one["label"]: one["score"] for one in result} == pytest.approx(ours.probabilities, abs=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["bpe", "unigram", "char", "word"])

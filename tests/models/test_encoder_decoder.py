@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from tests.models.networks import CPU, random_network
 from torch import nn
 from torch.nn import functional as F
 
 from lmlab import config
 from lmlab.models.networks import parse_architecture
-from lmlab.nn.layout import Layout
+from lmlab.nn.layout import Layout, lay_out
 from lmlab.objectives.conditioned import Conditioned
-from lmlab.objectives.pairs import PairBatch, PairModel, lay_out
+from lmlab.objectives.pairs import PairBatch, PairModel
 
 VARIANTS = [
     "model=transformer",
@@ -23,17 +24,10 @@ VARIANTS = [
 ]
 SOURCES = [[5, 6, 7, 8, 9, 1], [9, 1], [4, 4, 11, 1], [7, 20, 21, 22, 1]]
 TARGETS = [[10, 11, 1], [12, 13, 14, 15, 16, 1], [1], [30, 31, 32, 1]]
-CPU = torch.device("cpu")
 
 
 def make(variant):
-    """Every weight is random: fresh ones have zeros that would hide faults."""
-    torch.manual_seed(0)
-    network = PairModel(parse_architecture(config.compose([*variant.split(), "model.width=32"])["model"]), 50)
-    with torch.no_grad():
-        for weight in network.parameters():
-            weight.normal_(mean=float(weight.ndim == 1) / 2, std=0.25)
-    return network.eval()
+    return random_network(PairModel, [*variant.split(), "model.width=32"])
 
 
 @pytest.fixture(params=VARIANTS)

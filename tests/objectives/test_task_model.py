@@ -2,19 +2,18 @@ import random
 
 import pytest
 import torch
+from tests.models.networks import CPU, model_settings
 
-from lmlab import config
 from lmlab.interfaces import Frame
 from lmlab.nn.adapters import Rescaled, UsedRows, plain_weights
 from lmlab.nn.layout import Layout
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.rows import Row, TaskBatch
 from lmlab.objectives.task_model import TaskModel
-from lmlab.training.assembly import adapt
+from lmlab.training.adaptation import adapt
 from lmlab.training.settings import AdapterSpec
 from lmlab.training.start import parse_start
 
-CPU = torch.device("cpu")
 MODELS = [
     "model=bert",
     "model=bert model.positions=rope",
@@ -28,7 +27,7 @@ MODELS = [
 
 
 def network(model, task="classify", **head):
-    architecture = parse_start(config.compose([*model.split(), "model.width=32"])["model"])
+    architecture = parse_start(model_settings(*model.split(), "model.width=32"))
     torch.manual_seed(0)
     made = TaskModel(architecture, 40, HeadSpec(task, Frame((), (), ()), 64, labels=("a", "b", "c"), **head))
     for weight in made.parameters():

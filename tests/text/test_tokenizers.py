@@ -2,17 +2,16 @@ import logging
 import pickle
 import random
 import re
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
 import sentencepiece
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
+from tests.commands import imported_by
 
 from lmlab.errors import LmlabError
-from lmlab.text import count_words, load_tokenizer
+from lmlab.text import load_tokenizer
 from lmlab.text.chunks import CHUNK
 from lmlab.text.measures import scan
 from lmlab.text.subword import MODEL_FILE, SubwordTokenizer, default_size
@@ -21,7 +20,6 @@ from lmlab.text.vocabulary import CharTokenizer, WordTokenizer
 AWKWARD = [" ", "  ", "\n", "\r\n", "\t", "\0", "\u2581", "\u2585", "\ufeff", "\ufffd", "<unk>", "</s>", "<mask>"]
 AWKWARD += ["<0x41>", "，", "语言", "龘", "👩‍👩‍👧", "e\u0301", "the", " cat"]
 texts = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=5)).map("".join)
-seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def prose(words, seed=0):
@@ -48,7 +46,6 @@ def tokenizer(request):
     return {"char": CharTokenizer, "word": WordTokenizer}[request.param].train([prose(8000)], None)
 
 
-@seeded
 @given(text=texts)
 @example(text="")
 @example(text="\u2581 a")
@@ -59,7 +56,6 @@ def test_pieces_lose_nothing_and_never_spell_a_special_token(pieces, text):
     assert not {pieces.specials.eos, *pieces.unused} & set(ids)
 
 
-@seeded
 @given(text=texts)
 def test_offsets_give_each_piece_its_own_text(pieces, text):
     ids, spans = pieces.encode(text), pieces.offsets(text)
@@ -188,7 +184,6 @@ def test_word_says_what_to_choose_for_text_without_spaces():
     assert WordTokenizer.train(["语言 模型 给 句子 打分 。"], None).size == 4 + 6
 
 
-@seeded
 @given(st.lists(st.text("ab é，\n\0\x1c\x85\u00a0\u2028\u3000语言か\U00020000🧬"), max_size=4))
 def test_words_are_whitespace_words_or_cjk_characters(batch):
     scanned, cjk = scan(batch), "语言か\U00020000"
@@ -210,7 +205,7 @@ def test_texts_as_arrays_have_the_ids_and_sizes_of_each_alone(tokenizer):
     encoded, alone = tokenizer.encode_texts(batch), tokenizer.encode_batch(batch)
     assert encoded.ids.tolist() == [token for ids in alone for token in ids]
     assert encoded.tokens.tolist() == list(map(len, alone))
-    assert encoded.words.tolist() == list(map(count_words, batch))
+    assert encoded.words.tolist() == [scan([text]).words[0] for text in batch]
     for lines in ("\n".join(batch), "\n".join([prose(4000), *AWKWARD, ""])):
         together, apart = tokenizer.encode_lines(lines), tokenizer.encode_texts(lines.split("\n"))
         assert [column.tolist() for column in together] == [column.tolist() for column in apart]
@@ -218,8 +213,6 @@ def test_texts_as_arrays_have_the_ids_and_sizes_of_each_alone(tokenizer):
 
 def test_loading_imports_nothing_heavy(tmp_path):
     learn("bpe", prose(100)).save(tmp_path)
-    script = (
-        "import pathlib, sys, lmlab.data, lmlab.text; lmlab.text.load_tokenizer(pathlib.Path(sys.argv[1]));"
-        "print(*{'torch', 'gensim', 'datasets', 'pyarrow', 'mwparserfromhell', 'huggingface_hub'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == ""
+    code = "import pathlib, lmlab.data, lmlab.text; lmlab.text.load_tokenizer(pathlib.Path(sys.argv[1]))"
+    heavy = {"torch", "gensim", "datasets", "pyarrow", "mwparserfromhell", "huggingface_hub"}
+    assert not imported_by(code, tmp_path) & heavy

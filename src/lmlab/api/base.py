@@ -79,6 +79,12 @@ def positive(name: str, value: int) -> int:
     return value
 
 
+def refuse(occasion: str, **options: Any) -> None:
+    """Any of these that is given, since it would have no effect."""
+    if given := [name.replace("_", "-") for name, value in options.items() if value is not None]:
+        raise LmlabError(f"{given[0]} is not for {occasion}. Leave it out")
+
+
 def listed(texts: str | Iterable[str]) -> list[str]:
     items = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
     for item in items:

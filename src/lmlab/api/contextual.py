@@ -20,7 +20,7 @@ from lmlab.bundles.loading import Parts
 from lmlab.errors import LmlabError
 from lmlab.hardware import autocast
 from lmlab.models.word2vec.vectors import Embedding, Floats, unit
-from lmlab.nn.layout import Layout
+from lmlab.nn.layout import Layout, lay_out
 from lmlab.objectives.rows import Tally, in_like_lengths
 from lmlab.text.words import Spans, WordRule
 
@@ -75,7 +75,7 @@ class ContextualVectors:
         room = limit and max(limit - len(start) - len(end), 0)
         tally.add(encoded, tokenizer.specials.unk)
         cut = Counter(f"texts cut short at {limit} tokens" for ids in encoded if room is not None and len(ids) > room)
-        tell(cut, tally.unknown / max(tally.tokens, 1))
+        tell(cut, tally.oov_rate)
         return [[*start, *ids[:room], *end] or [tokenizer.specials.eos] for ids in encoded], room
 
     def _pooled(self, sequences: list[list[int]], pool: Callable[[int, Floats], Floats]) -> list[Floats]:
@@ -84,11 +84,10 @@ class ContextualVectors:
         device = self.parts.network.backbone.device
 
         def run(batch: list[int]) -> list[Floats]:
-            lengths = [len(sequences[index]) for index in batch]
-            tokens = torch.tensor([token for index in batch for token in sequences[index]], device=device)
+            tokens, layout = lay_out([sequences[index] for index in batch], device)
             with torch.inference_mode(), autocast(device, self.parts.dtype or torch.float32):
-                states = self._states(tokens, Layout.of(lengths, device)).float().cpu()
-            return [pool(index, own.numpy()) for index, own in zip(batch, states.split(lengths), strict=True)]
+                states = self._states(tokens, layout).float().cpu().split(list(layout.sizes))
+            return [pool(index, own.numpy()) for index, own in zip(batch, states, strict=True)]
 
         return in_like_lengths(run, list(map(len, sequences)), device, self.batch_size)
 

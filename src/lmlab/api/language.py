@@ -162,7 +162,8 @@ class LanguageVerbs(Loaded):
             raise LmlabError(f"shots is {shots}, but can't be negative")
         if not find_spec("lm_eval"):
             raise LmlabError('Few-shot exams need lm-evaluation-harness. In a checkout, run pip install ".[eval]"')
-        from lmlab.evaluation.harness import Adapter, sit_exams
+        from lmlab.evaluation.exams import sit_exams
+        from lmlab.evaluation.harness import Adapter
 
         adapter, limit = (
             Adapter(model, self.tokenizer, self.batch_size),

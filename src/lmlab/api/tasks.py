@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from lmlab.api.base import listed, tell
+from lmlab.api.base import listed, refuse, tell
 from lmlab.api.language import LanguageVerbs
 from lmlab.api.predictions import Classification, Predictions, Rating, Reply, Result, Tagging
 from lmlab.api.translation import TranslationVerbs
@@ -101,18 +101,17 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         self.require("evaluate")
         path = Path(path).expanduser()
         reading: dict[str, Any] = {"encoding": encoding, "format": format, "sheet": sheet}
+        labels = {"pair_column": pair_column, "label_column": label_column, "label_separator": label_separator}
         if self.parts.task == "reward" or (self.parts.chat and column is None and _is_table(path, encoding, format)):
-            return self._evaluate_dialogues(path, reading, translation.get("source"), translation.get("target"))
+            refuse("dialogues, whose columns are source and target", column=column, **labels)
+            return self._evaluate_dialogues(path, reading, **translation)
         if self.parts.task == "translate":
-            if (column, pair_column, label_column, label_separator) != (None, None, None, None):
-                raise LmlabError("This model is evaluated on pairs. Name their columns as source and target")
+            refuse("pairs, whose columns are source and target", column=column, **labels)
             return self._evaluate_pairs(path, reading, **translation)
-        if given := [name for name, value in translation.items() if value is not None]:
-            raise LmlabError(f"{given[0].replace('_', '-')} is for a model that was trained on pairs. Leave it out")
         if self.parts.predictor is None:
-            if (pair_column, label_column, label_separator) != (None, None, None):
-                raise LmlabError("A language model is evaluated on text alone. Leave out the pair and the labels")
+            refuse("a language model, which is evaluated on text alone", **labels, **translation)
             return Report(self._measure_file(path, None if column is None else str(column), reading))
+        refuse("a model that was not trained on pairs", **translation)
         spec = self.predictor.spec
         reading |= {"text": column, "text_pair": pair_column, "label": label_column, "numbered": spec.numbered}
         reading["label_separator"] = spec.separator if label_separator is None else label_separator
@@ -135,7 +134,9 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         records = as_pairs(records) if isinstance(records[0], Dialogue) else records
         return evaluate_translation(self.translator, records, *self._search(prefix, search))
 
-    def _evaluate_dialogues(self, path: Path, reading: dict[str, Any], source: Any, target: Any) -> Report:
+    def _evaluate_dialogues(
+        self, path: Path, reading: dict[str, Any], source: Any = None, target: Any = None, **search: Any
+    ) -> Report:
         from lmlab.data.dialogues import read_dialogues
         from lmlab.evaluation import assistants
         from lmlab.evaluation.tasks import Report
@@ -145,7 +146,8 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
             path, "reward" if self.parts.predictor else "sft", source, target, **reading
         )
         if self.parts.translator:
-            return self.report(records)
+            return self.report(records, **search)
+        refuse("an assistant or a reward model", **search)
         if self.parts.predictor:
             return Report(assistants.reward_metrics(self.predictor, records))
         model: Any = self.language_model
@@ -184,7 +186,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         texts = [_words(spec, item) for item in items] if spec.task == "tag" else []
         records = [Tagged(tuple(text[start:end] for start, end in spans)) for text, spans in texts] or items
         outcomes = self.predictor.predict(records)
-        tell(outcomes.notes, outcomes.unknown / max(outcomes.tokens, 1))
+        tell(outcomes.notes, outcomes.oov_rate)
         each: list[Any] = outcomes.each
         if spec.task == "tag":
             entities = marks_entities(spec.labels)

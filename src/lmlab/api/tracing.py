@@ -14,7 +14,7 @@ from lmlab.errors import LmlabError
 from lmlab.hardware import autocast
 from lmlab.interfaces import Frame, Tokenizer
 from lmlab.models.word2vec.vectors import Floats
-from lmlab.objectives.rows import Row, Tally, lay_out
+from lmlab.objectives.rows import Row, Tally, fitted, lay_out_rows
 
 _BROKEN = "\ufffd"
 _LONGEST_RUN = 16  # tokens that end in the middle of a character
@@ -46,7 +46,7 @@ class Tracer:
         return names(self.tokenizer, queries), names(self.tokenizer, keys), weights
 
     def tell(self) -> None:
-        tell(self.tally.notes, self.tally.unknown / max(self.tally.tokens, 1))
+        tell(self.tally.notes, self.tally.oov_rate)
 
     def _one_stack(self, text: str, other: str | None) -> _Traced:
         parts = self.parts
@@ -59,11 +59,11 @@ class Tracer:
         between = () if other is None else frame.between
         room = self._room(len(frame.start + between + frame.end))
         self.tally.notes[self.cut_short] += len(first) + len(second) > room
-        first = first[: max(room - len(second), (room + 1) // 2)]  # The longer gives way.
+        first, second = fitted(first, second, room)
         opening = [*frame.start, *first, *between]
-        ids = [*opening, *second[: room - len(first)], *frame.end]
+        ids = [*opening, *second, *frame.end]
         device = self.backbone.device
-        tokens, layout = lay_out([Row(0, ids, len(ids) if other is None else len(opening), None)], device)
+        tokens, layout = lay_out_rows([Row(0, ids, len(ids) if other is None else len(opening), None)], device)
         with torch.inference_mode(), autocast(device, parts.dtype or torch.float32):
             return ids, ids, [weights[0] for weights in self.backbone(tokens, layout, trace=True).attention]
 

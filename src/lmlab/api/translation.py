@@ -53,7 +53,7 @@ class TranslationVerbs(Loaded):
         sources, tally = listed(texts), Tally()
         settings, prefix = self._search(prefix, search, positive("n-best", n_best))
         found = self.translator.translate(sources, settings, n_best, prefix, tally)
-        tell(tally.notes, tally.unknown / max(tally.tokens, 1))
+        tell(tally.notes, tally.oov_rate)
         results = [
             Translation(source, *best[0], [Candidate(*each) for each in best])
             for source, best in zip(sources, found, strict=True)

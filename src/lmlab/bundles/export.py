@@ -9,14 +9,13 @@ from typing import IO
 from lmlab.bundles.loading import Parts, save_estimate
 from lmlab.data.reading import by_suffix, plain_suffix
 from lmlab.errors import LmlabError
-from lmlab.files import replace_file
+from lmlab.files import replace_file, require_new
 
 log = logging.getLogger("lmlab")
 
 
 def export(model: Parts, path: Path, format: str, pieces: bool) -> None:
-    if path.is_symlink() or path.exists():
-        raise LmlabError(f"{path} exists. Choose another name, or remove it first")
+    require_new(path)
     if not path.absolute().parent.is_dir():
         raise LmlabError(f"{path}: there is no folder {path.parent}")
     match format:

@@ -15,10 +15,11 @@ from lmlab.hardware import Kernel
 from lmlab.models.backbone import Direction
 from lmlab.models.networks import parse_architecture
 from lmlab.nn.adapters import plain_weights
+from lmlab.nn.layout import lay_out
 from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.conditioned import Conditioned
 from lmlab.objectives.language_model import NeuralLanguageModel
-from lmlab.objectives.pairs import PairModel, lay_out
+from lmlab.objectives.pairs import PairModel
 
 # What is put down to rounding, as a share of the outputs' size: between passes of other shapes, and of the same.
 _ROUNDING, _SAME_SHAPES = 1e-3, 1e-4

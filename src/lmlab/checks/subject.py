@@ -13,7 +13,7 @@ from lmlab.bundles.neural import NoRandomWeights, assemble
 from lmlab.bundles.stored import Stored
 from lmlab.errors import LmlabError
 from lmlab.models.backbone import Architecture, Backbone, Direction, EncoderDecoder
-from lmlab.objectives.pairs import lay_out
+from lmlab.nn.layout import lay_out
 from lmlab.text.segmented import SegmentedTokenizer
 
 Text = list[int]

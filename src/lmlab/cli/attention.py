@@ -8,7 +8,8 @@ from click import Choice, argument, option
 
 from lmlab.api.attention import KINDS, MOST_TOKENS, PICTURES, Attention, picture_format
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import cell, from_argument, log
+from lmlab.cli.input import from_argument, log
+from lmlab.cli.output import cell
 from lmlab.errors import LmlabError
 
 _LISTED = 3  # keys for each query

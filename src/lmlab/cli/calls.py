@@ -10,7 +10,8 @@ import click
 from click import Argument, Option
 
 from lmlab.api import AUTO, Model, load
-from lmlab.cli.streams import Input, results
+from lmlab.cli.input import Input
+from lmlab.cli.output import results
 
 MODEL_HELP = "MODEL is a run folder, a bundle, a Hugging Face id or folder, an ARPA file, or a word2vec or GloVe file."
 

@@ -9,7 +9,7 @@ from click import option
 
 from lmlab.api.chat import USUAL
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import from_argument
+from lmlab.cli.input import from_argument
 from lmlab.evaluation.strict_json import to_json
 
 

@@ -10,7 +10,8 @@ import click
 from click import argument, option
 
 from lmlab.cli.calls import HARDWARE
-from lmlab.cli.streams import cell, from_argument, log, spare_inputs
+from lmlab.cli.input import from_argument, log
+from lmlab.cli.output import cell, spare_inputs
 
 if TYPE_CHECKING:
     from lmlab.studies.study import Study
@@ -63,8 +64,7 @@ def scaling(
     from lmlab.evaluation.strict_json import to_json
     from lmlab.studies.scaling import scaling
 
-    spare_inputs(output, names := exam_names(tasks))
-    found = scaling(runs, flops, tasks=names, **hardware)
+    found = scaling(runs, flops, tasks=exam_names(tasks, output), **hardware)
     estimates = found.estimates.items()
     facts = {name: own[0] for name, own in estimates} | {"intervals": {name: own[1:] for name, own in estimates}}
     print(to_json({"flops": found.flops} | facts) if as_json else found, flush=True)

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from click import argument, option
 
+from lmlab.api.base import refuse
 from lmlab.api.predictions import Predictions, Result, Tagging
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import from_argument, spare_inputs
+from lmlab.cli.input import from_argument
+from lmlab.cli.output import spare_inputs
 from lmlab.cli.translation import search_options
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json
@@ -33,10 +35,14 @@ def predict(call: Call, other: str | None, pair_column: str | None, details: boo
     OTHER is the second text of a pair, or a question's context. On a line, a tab stands between the two. A table comes
     back with columns added, in the format that --output ends in.
     """
+    from lmlab.data.tables import table_format
+
     given = call.given
     given.require()
     if pair_column and given.file is None:
         raise LmlabError("--pair-column describes a file: name it with --input")
+    if call.as_json and call.output and table_format(call.output) not in (None, "json", "jsonl"):
+        raise LmlabError(f"--json writes JSON, but {call.output} names another format. Leave one of them out")
     model = call.load()
     if given.file:
         predictions = model.predict_file(given.file, pair_column=pair_column, **given.reading)
@@ -78,7 +84,8 @@ def evaluate(
     if bool(tasks) == (given.file is not None) or (not tasks and (shots, limit) != (None, None)):
         raise LmlabError("evaluate reads a file: name it with --input. For exams give --tasks, with --shots or --limit")
     if given.file is None:
-        spare_inputs(call.output, names := exam_names(tasks))
+        refuse("exams", label_column=label_column or None, **options)
+        names = exam_names(tasks, call.output)
         reading = {name: given.reading.get(name) for name in ("encoding", "format", "sheet")}
         for task, figures in call.load().evaluate_tasks(names, shots=shots, limit=limit, **reading).items():
             cells = [f"{name} {value:.4f}" for name, value in figures.items()]
@@ -96,8 +103,13 @@ def evaluate(
         call.out.writelines(f"{line}\n" for line in report_lines(report))
 
 
-def exam_names(given: tuple[str, ...]) -> list[str]:
-    return [name for listed in given for name in ([listed] if Path(listed).is_file() else listed.split(","))]
+def exam_names(given: tuple[str, ...], output: Path | None) -> list[str]:
+    """None of their files may be the output."""
+    from lmlab.data.exams import labels_file
+
+    names = [name for listed in given for name in ([listed] if Path(listed).is_file() else listed.split(","))]
+    spare_inputs(output, [*names, *(labels_file(Path(name).expanduser()) for name in names)])
+    return names
 
 
 def _write_table(call: Call, predictions: Predictions, details: bool) -> bool:

@@ -7,7 +7,7 @@ from click import option
 
 from lmlab.api.translation import Candidate
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import from_argument
+from lmlab.cli.input import from_argument
 from lmlab.evaluation.strict_json import to_json
 
 _SEARCH = [

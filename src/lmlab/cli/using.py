@@ -12,7 +12,8 @@ from click import Choice, option
 from lmlab.api.base import DEFAULT_TOP
 from lmlab.api.language import Prediction, Unit
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import DIGITS, cell, from_argument
+from lmlab.cli.input import from_argument
+from lmlab.cli.output import DIGITS, cell
 from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json, to_json_lines

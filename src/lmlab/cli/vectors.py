@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from click import argument, option
 
-from lmlab.api.base import DEFAULT_TOP
+from lmlab.api.base import DEFAULT_TOP, refuse
 from lmlab.cli.calls import Call, model_command
-from lmlab.cli.streams import from_argument
+from lmlab.cli.input import from_argument
 from lmlab.errors import LmlabError
 from lmlab.evaluation.strict_json import to_json
 
@@ -65,6 +65,7 @@ def similarity(call: Call, other: str | None, word: str | None, layer: int | Non
     given = call.given
     given.require()
     if given.argument is None:
+        refuse("similarity, which reads lines with a tab", column=given.column, sheet=given.sheet)
         lines = replace(given, format=given.format or "text") if given.file else given  # A .tsv is just such lines.
         pairs = [_pair(line, number) for number, line in enumerate(lines.items(), 1)]
     elif other is None:

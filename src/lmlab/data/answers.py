@@ -3,8 +3,9 @@
 import re
 from itertools import zip_longest
 
+from lmlab.data.cells import Cell, as_list, as_printed, as_text
 from lmlab.data.records import Span
-from lmlab.data.rows import Cell, Notes, as_list, as_printed, as_text
+from lmlab.data.rows import Notes
 
 Answer = tuple[str, int | None]
 """Its text, and where the file says that it starts."""

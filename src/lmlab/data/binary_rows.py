@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lmlab.data.cells import fold
 from lmlab.data.headers import from_grid, is_name
 from lmlab.data.reading import open_bytes
-from lmlab.data.rows import Notes, Rows, fold
+from lmlab.data.rows import Notes, Rows
 from lmlab.data.spec import Name
 from lmlab.errors import LmlabError
 

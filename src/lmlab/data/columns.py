@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lmlab.data import column_names as names
+from lmlab.data.cells import NO_NUMBER, NUMBER, as_list, as_text, fold
 from lmlab.data.column_names import Ranks, plain
 from lmlab.data.records import Task
-from lmlab.data.rows import NO_NUMBER, NUMBER, Rows, as_list, as_text, fold
+from lmlab.data.rows import Rows
 from lmlab.data.spec import Name
 from lmlab.errors import LmlabError
 

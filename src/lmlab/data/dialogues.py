@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from lmlab.data.cells import Cell, as_printed, as_text, fold
 from lmlab.data.delimited import has_header
 from lmlab.data.formats import Opened, open_file, report_notes
 from lmlab.data.records import Dialogue, Preference, Record, Task
-from lmlab.data.rows import Cell, Notes, Row, Rows, as_printed, as_text, fold
+from lmlab.data.rows import Notes, Row, Rows
 from lmlab.data.spec import Name
 from lmlab.errors import LmlabError
 from lmlab.text.chat import Message

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from lmlab.data.cells import as_list, as_printed, as_text, fold
 from lmlab.data.column_names import ID, plain
 from lmlab.data.formats import open_file, read_texts, report_notes
 from lmlab.data.reading import plain_name
-from lmlab.data.rows import Notes, Row, Rows, as_list, as_printed, as_text, fold
+from lmlab.data.rows import Notes, Row, Rows
 from lmlab.data.spec import Name
 from lmlab.errors import LmlabError
 
@@ -87,10 +88,13 @@ def _apart(rows: Rows) -> list[int]:
     return [column for _, column in sorted(longest)]
 
 
-def _labels_beside(path: Path, count: int) -> list[str]:
+def labels_file(path: Path) -> Path | None:
     """PIQA and its kin keep the answers of valid.jsonl in valid-labels.lst, one a line."""
-    file = min(path.parent.glob(glob.escape(Path(plain_name(path)).stem) + "[-_]labels.*"), default=None)
-    if file is None:
+    return min(path.parent.glob(glob.escape(Path(plain_name(path)).stem) + "[-_]labels.*"), default=None)
+
+
+def _labels_beside(path: Path, count: int) -> list[str]:
+    if (file := labels_file(path)) is None:
         return []
     labels = "\n".join(read_texts(file, unit="line", format="text")).rstrip().split("\n")
     if len(labels) != count:

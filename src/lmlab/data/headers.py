@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
+from lmlab.data.cells import NO_NUMBER, NUMBER, as_text
 from lmlab.data.column_names import USUAL, plain
-from lmlab.data.rows import NO_NUMBER, NUMBER, Notes, Row, Rows, as_text, first_rows
+from lmlab.data.rows import Notes, Row, Rows, first_rows
 from lmlab.errors import LmlabError
 
 Grid = list[list[str]]

@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from lmlab.data.cells import DEEPEST, too_deep
 from lmlab.data.headers import from_grid
-from lmlab.data.rows import DEEPEST, Notes, Rows, from_objects, too_deep
+from lmlab.data.rows import Notes, Rows, from_objects
 from lmlab.errors import LmlabError
 
 Object = dict[str, Any]
@@ -14,6 +15,7 @@ Object = dict[str, Any]
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _HALF_CHARACTER = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _TOO_DEEP = f"nested too deeply, past {DEEPEST} levels"
+LARGEST = 1 << 30  # characters of a file that is one JSON value, and so is held whole
 _AS_TEXT = "or read the file as plain text with data.format=text"
 
 
@@ -42,11 +44,11 @@ def read_json_lines(name: str, lines: Iterable[str], notes: Notes) -> Rows:
 
 def read_json(name: str, blocks: Iterable[str], expected: Collection[str], notes: Notes) -> Rows:
     try:
-        value = json.loads(text := _whole_characters("".join(blocks), notes))
+        value = json.loads(text := _whole_characters("".join(_limited(blocks)), notes))
         if too_deep(value):
             raise RecursionError
     except MemoryError:
-        raise LmlabError(f"{name} does not fit in memory. Write it as JSON Lines, an object on each line") from None
+        raise LmlabError(f"{name} is too large to hold whole. Write it as JSON Lines, an object on each line") from None
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and "\n" not in text[: error.pos].strip() and text[error.pos] == "{":
             return read_json_lines(name, text.split("\n"), notes)
@@ -68,6 +70,14 @@ def read_json(name: str, blocks: Iterable[str], expected: Collection[str], notes
     if rows and isinstance(rows[0].get("paragraphs"), list) and _all(dict, rows[0]["paragraphs"]):
         return from_objects(name, enumerate(_questions(name, rows), 1), "question")
     return from_objects(name, enumerate(rows, 1))
+
+
+def _limited(blocks: Iterable[str]) -> Iterator[str]:
+    size = 0
+    for block in blocks:
+        if (size := size + len(block)) > LARGEST:
+            raise MemoryError
+        yield block
 
 
 def _whole_characters(text: str, notes: Notes) -> str:

@@ -63,6 +63,8 @@ def gather_labelled(
 ) -> Gathered:
     if separator == "":
         raise LmlabError('data.label_separator= is empty. Give what stands between two labels, such as ";"')
+    if separator and task != "classify":
+        raise LmlabError(f"data.label_separator= is for task=classify. With task={task}, leave it out")
     read, notes = Gathered(), Notes()
     for file in files:
         rows = _rows(for_task(file, format, task, labelled=True), task, wanted, notes)

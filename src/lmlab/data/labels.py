@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from lmlab.data.cells import fold
 from lmlab.data.column_names import plain
 from lmlab.data.records import Labelled, Record, Tagged
-from lmlab.data.rows import fold
 
 log = logging.getLogger("lmlab")
 

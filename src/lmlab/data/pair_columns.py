@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lmlab.data import column_names
+from lmlab.data.cells import Cell
 from lmlab.data.column_names import plain
 from lmlab.data.columns import Columns
-from lmlab.data.rows import Cell, Row, Rows
+from lmlab.data.rows import Row, Rows
 
 ROLES = ("source", "target")
 

@@ -1,24 +1,17 @@
-"""A table in flight, whatever its format, and what its cells hold."""
+"""A table in flight, whatever its format."""
 
-import ast
-import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, product
 from typing import Any, TypeVar
-from unicodedata import normalize
 
+from lmlab.data.cells import Cell, as_text, cells_of, fold
 from lmlab.data.column_names import plain
 from lmlab.errors import LmlabError
 
 Notes = Counter[str]
 """How often each thing happened that the user should hear of, such as "rows without text skipped"."""
-
-Cell = Any
-"""Text from CSV and TSV; from other formats also None, numbers, dates, lists and objects."""
 
 Row = tuple[int, Sequence[Cell]]
 """Its number in the file, and a cell for each column."""
@@ -27,11 +20,6 @@ T = TypeVar("T", bound=tuple[int, Any])
 
 SAMPLE = 1000  # rows, from which a table's header and columns are told
 _SAMPLE_CHARACTERS = 1 << 22  # and fewer rows if they are long
-DEEPEST = 100  # levels of lists and objects
-NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-_ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++"""
-_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})[\s,]*+)*+\]")
 
 
 @dataclass
@@ -90,14 +78,10 @@ def first_rows(rows: Iterator[T]) -> list[T]:
     first, characters = [], 0
     for row in rows:
         first.append(row)
-        characters += len(row[1]) + sum(len(cell) for cell in _cells(row[1]) if isinstance(cell, str))
+        characters += len(row[1]) + sum(len(cell) for cell in cells_of(row[1]) if isinstance(cell, str))
         if len(first) == SAMPLE or characters > _SAMPLE_CHARACTERS:
             break
     return first
-
-
-def _cells(row: Sequence[Cell] | Mapping[str, Cell]) -> Iterable[Cell]:
-    return row.values() if isinstance(row, Mapping) else row
 
 
 def from_objects(name: str, objects: Iterable[tuple[int, Mapping[str, Cell]]], unit: str = "row") -> Rows:
@@ -130,61 +114,6 @@ def from_objects(name: str, objects: Iterable[tuple[int, Mapping[str, Cell]]], u
     for _, values in first:
         admit(values)
     return Rows(name, header, rows(), unit)
-
-
-def fold(name: str) -> str:
-    """The same for names that differ only in case, spaces or the width of their characters."""
-    return " ".join(normalize("NFKC", name).split()).casefold()
-
-
-def as_text(cell: Cell) -> str:
-    """As a CSV file would have it: 1.0 is 1, and an empty cell, which pandas writes as NaN, is ""."""
-    if cell is None or cell != cell:
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def as_list(cell: Cell) -> list[Cell] | None:
-    """The items of a list, also of one that Python, numpy or JSON has printed into a cell of text."""
-    if isinstance(cell, list):
-        return cell
-    if isinstance(cell, str) and "[" in cell and _LIST.fullmatch(cell.strip()):
-        try:
-            return [ast.literal_eval(item) if "\\" in item else _unquote(item) for item in re.findall(_ITEM, cell)]
-        except (SyntaxError, ValueError):
-            return None
-    return None
-
-
-def as_printed(cell: Cell) -> Cell:
-    """The object, or list of them, that JSON, Python or numpy has printed into a cell of text. Else the cell."""
-    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("{", "[")):
-        return cell
-    for parse in (json.loads, ast.literal_eval, _numpy):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return cell if too_deep(value := parse(text)) else value
-    return cell
-
-
-def _numpy(text: str) -> Cell:
-    """It prints no commas between the items of an array."""
-    text = re.sub(r"\barray\((\[.*?\])(,\s*dtype=[^)]+)?\)", r"\1", text, flags=re.DOTALL)
-    return ast.literal_eval(re.sub(r"(?<=[]}])\s+(?=[\[{]')", ",", text))
-
-
-def too_deep(value: Cell) -> bool:
-    level = [value]
-    for _ in range(DEEPEST):
-        level = [
-            part for own in level if type(own) in (list, dict) for part in _cells(own) if type(part) in (list, dict)
-        ]
-        if not level:
-            return False
-    return True
-
-
-def _unquote(item: str) -> str:
-    return item[1:-1] if item[0] in "'\"" else item
 
 
 def with_text(texts: Iterable[str], notes: Notes) -> Iterator[str]:

@@ -17,7 +17,7 @@ from lmlab.data.reading import unreadable
 from lmlab.data.rows import Notes
 from lmlab.data.spec import DataSpec, Place
 from lmlab.errors import LmlabError
-from lmlab.files import RUN_CHECKPOINTS, RUN_CONFIG, SWEEP_RECORD
+from lmlab.files import SWEEP_RECORD, is_run
 
 log = logging.getLogger("lmlab")
 
@@ -134,13 +134,13 @@ def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 def _is_content(path: Path) -> bool:
     """False for what systems, editors and lmlab itself leave in folders."""
-    return not path.name.startswith((".", "~$")) and path.name.lower() not in _SYSTEM_FILES and not _is_run(path)
+    return not path.name.startswith((".", "~$")) and path.name.lower() not in _SYSTEM_FILES and not _is_ours(path)
 
 
 def _is_match(path: Path) -> bool:
     """A glob reaches into folders by itself."""
-    return _is_content(path) and not any(map(_is_run, path.parents))
+    return _is_content(path) and not any(map(_is_ours, path.parents))
 
 
-def _is_run(path: Path) -> bool:
-    return ((path / RUN_CHECKPOINTS).is_dir() and (path / RUN_CONFIG).is_file()) or (path / SWEEP_RECORD).is_file()
+def _is_ours(path: Path) -> bool:
+    return is_run(path) or (path / SWEEP_RECORD).is_file()

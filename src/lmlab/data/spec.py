@@ -48,6 +48,10 @@ class DataSpec(Spec, frozen=True):
             raise LmlabError(
                 "data=wiki does not read data.train. Add data=files, or give a wiki dump as data.dump=PATH"
             )
+        if self.kind == "addition" and (self.given or (self.train, self.source, self.target) != (None,) * 3):
+            raise LmlabError(
+                "data=addition makes all of its splits, and reads no files. Leave them out, or add data=files"
+            )
         if self.kind == "hub" and self.name is None:
             raise LmlabError("data=hub needs a data set. Name one with data.name=OWNER/NAME")
         if self.kind in ("files", "hub") and self.train in (None, "none"):

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Self
 
+from lmlab.data.cells import NUMBER, Cell, as_text, fold
 from lmlab.data.formats import BY_SUFFIX
 from lmlab.data.reading import by_suffix, plain_suffix
-from lmlab.data.rows import NUMBER, Cell, as_text, fold
 from lmlab.errors import LmlabError
 from lmlab.files import replace_file
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from lmlab.data import column_names
 from lmlab.data.answers import locate, read_answers
+from lmlab.data.cells import NO_NUMBER, NUMBER, Cell, as_list, as_text, fold
 from lmlab.data.columns import Columns, Roles
 from lmlab.data.records import Labelled, Question, Rated, Record, Tagged, Task
-from lmlab.data.rows import NO_NUMBER, NUMBER, Cell, Notes, Row, Rows, as_list, as_text, fold
+from lmlab.data.rows import Notes, Row, Rows
 from lmlab.errors import LmlabError
 
 _YES = ("1", "1.0", "true", "yes", "y", "x", "是")

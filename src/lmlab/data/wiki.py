@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError, XMLPullParser
 
+from lmlab.data.cells import DEEPEST
 from lmlab.data.reading import LONGEST
-from lmlab.data.rows import DEEPEST, Notes
+from lmlab.data.rows import Notes
 from lmlab.data.wikitext import plain_text
 from lmlab.errors import LmlabError
 from lmlab.files import gensim_dir

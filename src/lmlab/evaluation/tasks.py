@@ -68,7 +68,7 @@ def evaluate(predictor: Predictor, records: Sequence[Record]) -> Report:
     outcomes = predictor.predict(records)
     report = _REPORTS[predictor.spec.task](predictor.spec, records, outcomes.each)
     loss = {} if outcomes.loss is None else {"loss": outcomes.loss}
-    metrics = loss | report.metrics | {"oov_rate": outcomes.unknown / max(outcomes.tokens, 1)}
+    metrics = loss | report.metrics | {"oov_rate": outcomes.oov_rate}
     return replace(report, metrics=metrics, notes=outcomes.notes + report.notes, outcomes=outcomes.each)
 
 

@@ -27,7 +27,7 @@ def evaluate_translation(translator: Translator, pairs: Sequence[Pair], search: 
     metrics = {
         "loss": translator.loss(pairs, prefix),
         **report.metrics,
-        "oov_rate": tally.unknown / max(tally.tokens, 1),
+        "oov_rate": tally.oov_rate,
     }
     return Report(metrics, notes=+tally.notes, signatures=report.signatures, lengths=report.lengths)
 

@@ -10,7 +10,10 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+Tokens = NDArray[np.integer] | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Layout:
 
     def lengths(self) -> Tensor:  # (B,)
         return torch.tensor(self.sizes, device=self.positions.device)
+
+    def flat(self, places: Sequence[Tokens]) -> Tensor:
+        """Where these places of each sequence lie among the N tokens."""
+        firsts = np.cumsum(self.sizes) - self.sizes
+        return joined(places, self.positions.device, firsts.repeat(list(map(len, places))))
 
     def distances(self) -> Tensor:  # (B or 1, 1, T, S)
         """How far each of the S keys, the cached ones too, stands before each query. Negative for a later one."""
@@ -79,3 +87,11 @@ class Layout:
     def unpad(self, grid: Tensor) -> Tensor:  # (B or 1, T, ...) -> (N, D)
         flat = grid.expand(self.rows, *grid.shape[1:]).reshape(self.rows * self.columns, -1)
         return flat if self.slots is None else flat.index_select(0, self.slots)
+
+
+def joined(sequences: Sequence[Tokens], device: torch.device, offsets: Tokens | int = 0) -> Tensor:
+    return torch.from_numpy(np.concatenate(sequences, dtype=np.int64, casting="unsafe") + offsets).to(device)
+
+
+def lay_out(sequences: Sequence[Tokens], device: torch.device, segments: Tensor | None = None) -> tuple[Tensor, Layout]:
+    return joined(sequences, device), Layout.of(list(map(len, sequences)), device, segments=segments)

@@ -46,7 +46,7 @@ class VocabularyHead(nn.Module):
         self.sampled = SampledSoftmax(counts, self.samples) if self.samples else None
 
     def flops_per_token(self) -> int:
-        return 6 * (self.samples or len(self.weight)) * self.weight.shape[1]
+        return 6 * (self.samples if self.sampled else len(self.weight)) * self.weight.shape[1]
 
     def compile(self, **options: Any) -> None:
         self.softmax = torch.compile(_loss_and_slope, **options)

@@ -8,18 +8,16 @@ Shapes: B sequences, P tokens of answers, D features.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from lmlab.hardware import Hardware
+from lmlab.nn.layout import lay_out
 from lmlab.objectives.batch import ListBatch
 from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.network import Network
-from lmlab.objectives.pairs import lay_out
 from lmlab.objectives.rows import Row
 from lmlab.objectives.task_model import TaskModel
 from lmlab.text.chat import Turns
@@ -38,10 +36,8 @@ def answer_states(network: Network, rows: Sequence[Turns]) -> tuple[Tensor, Tens
     """The state before each token of the answers (P, D), and those tokens (P,)."""
     device = network.backbone.device
     tokens, layout = lay_out([row.ids[:-1] for row in rows], device)
-    firsts = accumulate(layout.sizes, initial=-1)
-    wanted = np.concatenate([np.add(row.answers, first) for row, first in zip(rows, firsts, strict=False)])
     targets = torch.tensor([row.ids[place] for row in rows for place in row.answers], device=device)
-    return network.backbone.encode(tokens, layout, torch.from_numpy(wanted).to(device)), targets
+    return network.backbone.encode(tokens, layout, layout.flat([row.answers for row in rows]) - 1), targets
 
 
 def log_probabilities(network: CausalModel, rows: Sequence[Turns]) -> tuple[Tensor, ...]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from lmlab.data.masking import Ids, Masker, MaskingSpec
 from lmlab.hardware import autocast
 from lmlab.interfaces import Tokenizer
-from lmlab.nn.layout import Layout
+from lmlab.nn.layout import joined, lay_out
 from lmlab.objectives.masked import MaskedModel
 from lmlab.objectives.rows import in_like_lengths
 
@@ -114,15 +114,11 @@ class MaskedLanguageModel:
 
         def run(batch: list[int]) -> Sequence[Tensor]:
             ids, places, answers = zip(*(held[index] for index in batch), strict=True)
-            lengths, counts = list(map(len, ids)), list(map(len, places))
-            wanted = np.concatenate(places) + (np.cumsum(lengths) - lengths).repeat(counts)
-            tokens, at, right = (
-                torch.from_numpy(part).to(device) for part in (np.concatenate(ids), wanted, np.concatenate(answers))
-            )
+            (tokens, layout), right = lay_out(ids, device), joined(answers, device)
             with torch.inference_mode(), autocast(device, self.dtype):
-                states = network.transform(network.backbone.encode(tokens, Layout.of(lengths, device), at))
+                states = network.transform(network.backbone.encode(tokens, layout, layout.flat(places)))
                 taken = torch.cat(list(map(take, map(network.head, states.split(_ROWS)), right.split(_ROWS))))
-            return taken.cpu().split(counts)
+            return taken.cpu().split(list(map(len, places)))
 
         results = []
         while held := list(islice(clozes, _HELD)):

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from lmlab.hardware import autocast
 from lmlab.models.backbone import Memory, Sources
-from lmlab.nn.layout import Layout
-from lmlab.objectives.pairs import PairModel, Tokens, lay_out
+from lmlab.nn.layout import Layout, Tokens, lay_out
+from lmlab.objectives.pairs import PairModel
 
 _IDLE = 0.25  # Sources that no row reads any more are dropped, at the price of a copy, once they are this share.
 

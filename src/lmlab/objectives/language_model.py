@@ -17,7 +17,7 @@ from torch import Tensor
 
 from lmlab.hardware import autocast
 from lmlab.models.backbone import Memory
-from lmlab.nn.layout import Layout
+from lmlab.nn.layout import Layout, joined, lay_out
 from lmlab.objectives.answers import answer_states
 from lmlab.objectives.causal import CausalModel
 from lmlab.objectives.rows import in_like_lengths, tokens_a_pass
@@ -137,10 +137,8 @@ class NeuralLanguageModel:
         return hidden, memory
 
     def _read_on(self, windows: list[list[int]], memory: Memory) -> tuple[Tensor, Memory]:
-        lengths = [len(window) for window in windows]
-        tokens = torch.tensor([token for window in windows for token in window], device=self.device)
-        output = self.network.backbone(tokens, Layout.of(lengths, self.device), memory)
-        return output.hidden[[end - 1 for end in accumulate(lengths)]], output.state
+        output = self.network.backbone(*lay_out(windows, self.device), memory)
+        return output.hidden[[end - 1 for end in accumulate(map(len, windows))]], output.state
 
     def _windows(self, sequence: NDArray[np.integer], scores: NDArray[np.float32]) -> Iterator[_Window]:
         done = 0
@@ -159,21 +157,19 @@ class NeuralLanguageModel:
             done = end
 
     def _score(self, windows: list[_Window], memory: Memory | None = None) -> Any:
-        lengths = [len(window.tokens) - 1 for window in windows]
-        counts = [len(window.scores) for window in windows]
-        inputs, targets, scored = (
-            torch.from_numpy(np.concatenate(parts).astype(np.int64)).to(self.device)
-            for parts in (
-                [window.tokens[:-1] for window in windows],
-                [window.tokens[-len(window.scores) :] for window in windows],
-                [np.arange(end - count, end) for end, count in zip(accumulate(lengths), counts, strict=True)],
-            )
-        )
-        output = self.network.backbone(inputs, Layout.of(lengths, self.device), memory)
-        scores = self.network.head.log_probabilities(output.hidden[scored], targets).cpu()
+        backbone, counts = self.network.backbone, [len(window.scores) for window in windows]
+        inputs, layout = lay_out([window.tokens[:-1] for window in windows], self.device)
+        targets = joined([window.tokens[-len(window.scores) :] for window in windows], self.device)
+        if sum(counts) < len(inputs):  # The halves that are only context need not pass the last block.
+            scored = [np.arange(size - count, size) for size, count in zip(layout.sizes, counts, strict=True)]
+            hidden = backbone.encode(inputs, layout, layout.flat(scored))
+        else:
+            output = backbone(inputs, layout, memory)
+            hidden, memory = output.hidden, output.state
+        scores = self.network.head.log_probabilities(hidden, targets).cpu()
         for window, part in zip(windows, scores.split(counts), strict=True):
             window.scores[:] = part.numpy()
-        return output.state
+        return memory
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

@@ -40,8 +40,7 @@ class Outcomes:
     each: list[Outcome]  # in the order of the records
     loss: float | None  # the mean over the targets that the head can express; None if there is none
     notes: Counter[str]  # how often each thing happened that the user should hear of, such as a text being cut short
-    tokens: int  # of the texts
-    unknown: int  # of these tokens
+    oov_rate: float  # of the texts' tokens
 
 
 class Predictor(Protocol):

@@ -9,17 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from lmlab.hardware import Hardware
 from lmlab.models.backbone import EncoderDecoder
-from lmlab.nn.layout import Layout
+from lmlab.nn.layout import Tokens, joined, lay_out
 from lmlab.objectives.batch import PlainBatch
 from lmlab.objectives.network import Network, VocabularyNetwork
-
-Tokens = NDArray[np.integer] | Sequence[int]
 
 
 @dataclass
@@ -34,11 +30,6 @@ class PairBatch(PlainBatch):
     @property
     def count(self) -> int:
         return sum(map(len, self.targets))
-
-
-def lay_out(sequences: Sequence[Tokens], device: torch.device) -> tuple[Tensor, Layout]:
-    tokens = torch.from_numpy(np.concatenate(sequences, dtype=np.int64, casting="unsafe"))
-    return tokens.to(device), Layout.of(list(map(len, sequences)), device)
 
 
 class PairModel(VocabularyNetwork):
@@ -62,7 +53,7 @@ class PairModel(VocabularyNetwork):
         ).hidden
         if given:
             hidden = hidden[layout.unpad(layout.positions)[:, 0] >= given]
-        return hidden, lay_out(batch.targets, device)[0]
+        return hidden, joined(batch.targets, device)
 
     def flops_per_token(self, length: int | None = None) -> int:
         """A token passes through only one of the two halves."""

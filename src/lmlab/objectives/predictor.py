@@ -39,11 +39,7 @@ class NeuralPredictor:
         if judged := [index for index, row in enumerate(rows) if row.terms]:
             total = self.objective.loss(torch.cat([logits[index] for index in judged]), [rows[i] for i in judged])
             loss = total.item() / sum(row.terms for row in rows)
-        return Outcomes(each, loss, tally.notes, tally.tokens, tally.unknown)
-
-    def logits(self, records: Sequence[Record]) -> list[Tensor]:
-        """The head's outputs for each sequence of these records, at the places that the objective reads."""
-        return self._logits(self.objective.encode(records, self.tokenizer, Tally()))
+        return Outcomes(each, loss, tally.notes, tally.oov_rate)
 
     def _logits(self, rows: list[Row]) -> list[Tensor]:
         def run(batch: list[int]) -> Sequence[Tensor]:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lmlab.nn.layout import Layout
+from lmlab.nn.layout import Layout, lay_out
 from lmlab.objectives.batch import PlainBatch
 
 T = TypeVar("T")
@@ -45,6 +44,10 @@ class Tally:
             self.tokens += len(ids)
             self.unknown += 0 if unk is None else ids.count(unk)
 
+    @property
+    def oov_rate(self) -> float:
+        return self.unknown / max(self.tokens, 1)
+
 
 @dataclass
 class TaskBatch(PlainBatch):
@@ -61,18 +64,18 @@ class TaskBatch(PlainBatch):
         return sum(len(row.ids) for row in self.rows)
 
 
-def flat_ids(rows: Sequence[Row]) -> Tensor:
-    return torch.from_numpy(np.fromiter(chain.from_iterable(row.ids for row in rows), np.int64))
-
-
-def lay_out(rows: Sequence[Row], device: torch.device) -> tuple[Tensor, Layout]:
-    lengths = [len(row.ids) for row in rows]
-    tokens = flat_ids(rows).to(device)
+def lay_out_rows(rows: Sequence[Row], device: torch.device) -> tuple[Tensor, Layout]:
     segments = None
     if any(row.second < len(row.ids) for row in rows):
         runs = [size for row in rows for size in (row.second, len(row.ids) - row.second)]
         segments = torch.from_numpy(np.repeat([0, 1] * len(rows), runs)).to(device)
-    return tokens, Layout.of(lengths, device, segments=segments)
+    return lay_out([row.ids for row in rows], device, segments)
+
+
+def fitted(text: list[int], other: list[int], room: int) -> tuple[list[int], list[int]]:
+    """Both within `room` tokens. The longer gives way first."""
+    text = text[: max(room - len(other), -(-room // 2))]
+    return text, other[: room - len(text)]
 
 
 def tokens_a_pass(device: torch.device) -> int:

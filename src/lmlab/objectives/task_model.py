@@ -4,9 +4,7 @@ Shapes: N tokens, P places at which the head gives outputs, D features, O output
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
@@ -19,7 +17,7 @@ from lmlab.nn.scalar_mix import ScalarMix
 from lmlab.objectives.head import HeadSpec
 from lmlab.objectives.network import Network
 from lmlab.objectives.objective import Objective
-from lmlab.objectives.rows import Row, TaskBatch, lay_out
+from lmlab.objectives.rows import Row, TaskBatch, lay_out_rows
 from lmlab.objectives.spans import ExtractSpan
 from lmlab.objectives.tagging import Tag
 from lmlab.objectives.whole_text import Classify, Regress, Reward
@@ -76,12 +74,8 @@ class TaskModel(Network):
 
     def logits(self, rows: Sequence[Row]) -> Tensor:  # (P, O)
         device = self.backbone.device
-        tokens, layout = lay_out(rows, device)
-        wanted = None
-        if rows[0].places is not None:
-            firsts = accumulate(layout.sizes, initial=0)
-            places = [np.add(row.places or [], first) for row, first in zip(rows, firsts, strict=False)]
-            wanted = torch.from_numpy(np.concatenate(places)).to(device)
+        tokens, layout = lay_out_rows(rows, device)
+        wanted = None if rows[0].places is None else layout.flat([row.places or [] for row in rows])
         if self.head.reader is None and self.head.mix is None:
             hidden = self.backbone.encode(tokens, layout, wanted)
         else:

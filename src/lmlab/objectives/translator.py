@@ -24,9 +24,10 @@ from lmlab.decoding.settings import Search
 from lmlab.errors import LmlabError
 from lmlab.hardware import autocast
 from lmlab.interfaces import Tokenizer
+from lmlab.nn.layout import Tokens, lay_out
 from lmlab.objectives.conditioned import Conditioned
 from lmlab.objectives.pair_spec import PairSpec
-from lmlab.objectives.pairs import PairBatch, PairModel, Tokens, lay_out
+from lmlab.objectives.pairs import PairBatch, PairModel
 from lmlab.objectives.rows import Tally, in_like_lengths
 from lmlab.text.sentences import split_sentences
 from lmlab.text.words import UNSPACED

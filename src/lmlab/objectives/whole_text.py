@@ -12,7 +12,7 @@ from lmlab.data.records import Dialogue, Labelled, Rated, texts_of
 from lmlab.interfaces import Tokenizer
 from lmlab.objectives.objective import Objective
 from lmlab.objectives.outcomes import Classes
-from lmlab.objectives.rows import Row, Tally
+from lmlab.objectives.rows import Row, Tally, fitted
 from lmlab.text.chat import OURS, Chat, Message
 
 
@@ -27,8 +27,8 @@ class _WholeText(Objective):
             room = self.room(1 if other is None else 2)
             if len(text) + len(other or ()) > room:
                 tally.notes[f"texts cut short at {self.spec.length} tokens"] += 1
-                text = text[: max(room - len(other or ()), -(-room // 2))]
-                other = other and other[: room - len(text)]
+                text, rest = fitted(text, other or [], room)
+                other = other and rest
             ids, second = self.framed(text, other)
             ids = ids or [tokenizer.specials.eos]  # an empty text with no frame
             target = self._target(record)

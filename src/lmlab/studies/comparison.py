@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lmlab import api, held_out, record, summary
+from lmlab import api, finished, held_out, record, summary
 from lmlab.errors import LmlabError
 from lmlab.finished import Finished, best_first
 from lmlab.report.charts import Chart, Series
@@ -43,9 +43,7 @@ class Entry:
         return statistics.fmean(run.metrics.get(key, math.nan) for run in self.runs)
 
     def spread(self, key: str) -> float | None:
-        """The standard deviation."""
-        known = len(self.runs) > 1 and math.isfinite(self.mean(key))
-        return statistics.stdev(run.metrics[key] for run in self.runs) if known else None
+        return finished.spread([run.metrics.get(key, math.nan) for run in self.runs])
 
 
 def compare(runs: Any, prompt: str | None = None, *, file: str | Path | None = None, **options: Any) -> Comparison:

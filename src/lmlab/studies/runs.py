@@ -47,7 +47,7 @@ def require_same_exam(runs: list[Finished], metric: str, way_out: str | None) ->
     _require_same(
         runs,
         lambda run: run.rule(metric),
-        f"measure {metric} in different ways. Give them the same reward, beta, masking and tokenizer "
+        f"measure {metric} in different ways. Give them the same reward, beta, kind of noise and tokenizer "
         "(tokenizer.source=RUN), as far as they have these",
     )
     if way_out:

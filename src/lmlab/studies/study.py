@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from lmlab.api.attention import PICTURES
 from lmlab.data.tables import FORMATS, Table, table_format, write_table
 from lmlab.errors import LmlabError
-from lmlab.files import RUN_BUNDLE, RUN_CONFIG, RUN_REPORT, replace_file
+from lmlab.files import RUN_REPORT, is_run, replace_file
 from lmlab.report.charts import Chart, draw
 from lmlab.report.page import Block, write_page
 
@@ -39,7 +39,7 @@ class Study(ABC):
         path = Path(path).expanduser()
         if whole := path.is_dir() or not path.suffix:
             path /= RUN_REPORT
-        if path.exists() and any(map(_is_run, path.resolve().parents[:3])):
+        if path.exists() and any(map(is_run, path.resolve().parents[:3])):
             raise LmlabError(f"Writing {path} would overwrite a file of a run. Choose another place")
         suffix = path.suffix.lower()
         if suffix not in (".html", *PICTURES) and not table_format(path):
@@ -55,7 +55,3 @@ class Study(ABC):
         if whole:
             self.save(path.with_name(f"{self.name}.csv"))
         return path
-
-
-def _is_run(folder: Path) -> bool:
-    return (folder / RUN_CONFIG).is_file() and (folder / RUN_BUNDLE).is_dir()

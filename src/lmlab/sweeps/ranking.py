@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from lmlab.finished import BY_TOKEN, Finished, best_first
+from lmlab.finished import BY_TOKEN, Finished, best_first, spread
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,6 @@ def _table(jobs: list[Outcome]) -> Table:
         groups[tuple(sorted(setting for setting in job.settings if not setting.startswith("seed=")))].append(job)
     rows = []
     for settings, alike in groups.items():
-        mean = statistics.fmean(values := [job.value(metric) for job in alike])
-        spread = statistics.stdev(values) if len(values) > 1 and math.isfinite(mean) else None
-        rows.append(Row(list(settings), mean, spread, [job.name for job in alike]))
+        values = [job.value(metric) for job in alike]
+        rows.append(Row(list(settings), statistics.fmean(values), spread(values), [job.name for job in alike]))
     return Table(jobs[0].task, metric, sorted(rows, key=lambda row: best_first(metric, row.mean)))

@@ -1,7 +1,6 @@
-"""Tokenizers, and the measures of a text that no tokenizer changes."""
+"""Tokenizers and chat templates."""
 
 from lmlab.text.loading import find_tokenizer, load_tokenizer
-from lmlab.text.measures import count_words
 from lmlab.text.spec import TokenizerSpec
 
-__all__ = ["TokenizerSpec", "count_words", "find_tokenizer", "load_tokenizer"]
+__all__ = ["TokenizerSpec", "find_tokenizer", "load_tokenizer"]

@@ -66,10 +66,6 @@ def to_utf8(texts: Sequence[str]) -> list[bytes]:
         raise LmlabError(f"The text is not valid Unicode at character {error.start + 1}. Give it as UTF-8") from None
 
 
-def count_words(text: str) -> int:
-    return int(scan([text]).words[0])
-
-
 def splits_word(left: str, right: str) -> bool:
     """Whether a word runs on from one text into the next, so that counting them apart counts it twice."""
     return bool(left and right and _classes()[ord(left[-1])] == _classes()[ord(right[0])] == _LETTER)

@@ -1,6 +1,5 @@
 """Learning a task from labelled examples."""
 
-import logging
 from dataclasses import replace
 from random import Random
 from typing import Literal
@@ -15,14 +14,14 @@ from lmlab.errors import LmlabError
 from lmlab.evaluation.tasks import evaluate
 from lmlab.hardware import Hardware
 from lmlab.nn.adapters import Rescaled, UsedRows
+from lmlab.nn.layout import joined
 from lmlab.objectives.predictor import NeuralPredictor
-from lmlab.objectives.rows import Row, Tally, TaskBatch, flat_ids
+from lmlab.objectives.rows import Row, Tally, TaskBatch
 from lmlab.objectives.task_model import TaskModel
 from lmlab.training import assembly
+from lmlab.training.adaptation import adapt
 from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.settings import AdapterSpec, HeadSettings
-
-log = logging.getLogger("lmlab")
 
 # A step goes over all weights several times, however few its tokens. So many examples can spare half of their steps.
 _BATCH, _MANY = 32, 50_000
@@ -47,8 +46,7 @@ class FineTuning(Course):
         self.network = network
         self.model = replace(start, weights={}, task=task, head=spec, chat=None)
         self.parameters = network.count_parameters()
-        self.rates = assembly.usual_rates(network, adapter, trained)
-        assembly.adapt(network, adapter, trained)
+        self.rates = adapt(network, adapter, trained)
 
         tally = Tally()
         self.rows = [row for row in network.objective.encode(examples.train, self.model.tokenizer, tally) if row.terms]
@@ -61,15 +59,9 @@ class FineTuning(Course):
         self.batch_size, self.epoch_tokens = min(batch_size, len(lengths)), sum(lengths)
         self.batch_tokens = self.epoch_tokens * self.batch_size / len(lengths)
         self.length = int(np.percentile(lengths, LONG))
-        log.info(
-            f"Tokens: {self.epoch_tokens:,} to train on, {tally.unknown / max(1, tally.tokens):.2%} of them unknown "
-            f"({self.model.tokenizer.kind}, vocabulary {self.model.tokenizer.size:,})"
-        )
-        for what, count in tally.notes.items():
-            log.info(f"In the training data, {what}: {count:,}")
-
+        self.tell(tally.notes, tally.oov_rate)
         if adapter.kind == "none" and not start.architecture.spells:
-            used = flat_ids(self.rows).unique()
+            used = joined([row.ids for row in self.rows], torch.device("cpu")).unique()
             network.set_submodule("backbone.embedding", UsedRows(network.backbone.embedding, used))
         if task == "similarity" and not kept:
             network.set_submodule("head.out", Rescaled(network.head.out, torch.tensor([r.target for r in self.rows])))

@@ -1,6 +1,5 @@
 """Teaching a model to answer: from demonstrations, and from preferences."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, cast
@@ -21,11 +20,10 @@ from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.objectives.predictor import NeuralPredictor
 from lmlab.text.chat import OURS, Chat
 from lmlab.training import assembly
+from lmlab.training.adaptation import adapt
 from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.ranks import Ranks
 from lmlab.training.settings import AdapterSpec, ChatSettings, HeadSettings
-
-log = logging.getLogger("lmlab")
 
 _BATCH, _MANY = 16, 20_000  # From so many examples on, the batch is four times as large.
 _DPO_RATE = 0.1  # of the usual rate, to stay near the reference model
@@ -74,20 +72,17 @@ class OnDialogues(Course):
         network.head.centred = bool(start.weights)
         self.model = replace(start, weights={}, chat=self.chat.template)
         self.parameters = network.count_parameters()
-        self.rates = assembly.prepare_network(start, self.lesson.adapter, network)
+        self.rates = adapt(network, self.lesson.adapter, bool(start.weights))
         return network
 
     def _plan(self, rows: list[Any], lengths: Sequence[int], lost: dict[str, int]) -> None:
-        for what, count in lost.items():
-            if count:
-                log.info(f"In the training data, {what}: {count:,}. Raise {self.limit} to keep them")
         if not rows:
             raise LmlabError(f"{self.examples.name} has no answer within {self.context} tokens. Raise {self.limit}")
         wanted = _BATCH * (1 + 3 * (len(rows) >= _MANY)) if self.lesson.batch_size == "auto" else self.lesson.batch_size
         self.rows, self.lengths, self.batch_size = rows, lengths, min(wanted, len(rows))
         self.epoch_tokens, self.length = sum(lengths), int(np.percentile(lengths, LONG))
         self.batch_tokens = self.epoch_tokens * self.batch_size / len(rows)
-        log.info(f"Tokens: {self.epoch_tokens:,} to train on")
+        self.tell(lost, limit=self.limit)
 
     def _chosen(self, step: int) -> tuple[list[Any], int]:
         """The rows of a step, the longest first, and their tokens."""
@@ -192,8 +187,7 @@ class RewardModelling(_OnPreferences):
         cast(Rewarding, self.network).centring = lesson.settings.centring
         self.model = replace(start, weights={}, task="reward", head=spec, chat=self.chat.template)
         self.parameters = self.network.count_parameters()
-        self.rates = assembly.usual_rates(self.network, lesson.adapter, trained)
-        assembly.adapt(self.network, lesson.adapter, trained)
+        self.rates = adapt(self.network, lesson.adapter, trained)
         self.context = spec.length
         self._plan_pairs(spec.length)
 

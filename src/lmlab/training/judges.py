@@ -21,6 +21,7 @@ Judge = Callable[[Sequence[Sequence[Message]], Sequence[str]], list[float]]  # f
 def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
     """If the model only `continues` its prompts, a classifier reads prompt and answer as one text."""
     if named := _named_function(settings):
+        _refuse_label(settings)
         return _function(*named)
     if not (predictor := open_model(str(settings.reward), device, "auto", None).predictor) or (
         task := predictor.spec.task
@@ -31,6 +32,8 @@ def find_judge(settings: PPOSettings, device: str, continues: bool) -> Judge:
     labels = [own for own in predictor.spec.labels if own.casefold() == str(settings.label).casefold()]
     if task == "classify" and not labels:
         raise LmlabError(f"Name the class to reward as ppo.label. Choose from {', '.join(predictor.spec.labels)}")
+    if task != "classify":
+        _refuse_label(settings)
 
     def record(prompt: Sequence[Message], answer: str) -> Any:
         if task == "reward":
@@ -57,6 +60,11 @@ def judge_identity(settings: PPOSettings) -> str:
         return hashlib.sha256(named[0].read_bytes() + named[1].encode()).hexdigest()[:16]
     found = locate(str(settings.reward), "ppo.reward")
     return "" if isinstance(found, Parts) else fingerprint("", found())
+
+
+def _refuse_label(settings: PPOSettings) -> None:
+    if settings.label is not None:
+        raise LmlabError(f"ppo.label names a class, and {settings.reward} is no classifier. Leave it out")
 
 
 def _named_function(settings: PPOSettings) -> tuple[Path, str] | None:

@@ -183,7 +183,7 @@ class TrainingModule(LightningModule):
                 name: part.to(weight.device, copy=True) if name in UNSHARDED else laid_out_like(part.clone(), weight)
                 for name, part in saved.items()
             }
-        if notes := state.get("notes"):
+        if notes := state["notes"]:
             self.plan.course.notes = notes
         if self._scaler and state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])

@@ -1,4 +1,4 @@
-"""Which weights learn how fast, and by which rule."""
+"""The rule by which weights move, and their groups."""
 
 from typing import Any
 

@@ -1,7 +1,8 @@
 """A training job, checked and ready. Nothing here imports Lightning, so a mistake is reported without that wait."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ from lmlab.objectives.task_model import TaskModel
 from lmlab.training.budget import Budget
 from lmlab.training.ranks import Ranks
 from lmlab.training.settings import OptimSpec, TrainerSpec
+
+log = logging.getLogger("lmlab")
 
 T = TypeVar("T")
 
@@ -59,6 +62,16 @@ class Course(ABC):
         return replace(self.model, weights=self.model.weights | plain_weights(self.network)).without(
             self.network.unsaved
         )
+
+    def tell(self, notes: Mapping[str, int], oov_rate: float | None = None, limit: str | None = None) -> None:
+        """What became of the training data. `limit` is the setting that would keep what the notes say was lost."""
+        tokenizer, line = self.model.tokenizer, f"Tokens: {self.epoch_tokens:,} to train on"
+        if oov_rate is not None:
+            line += f", {oov_rate:.2%} of them unknown ({tokenizer.kind}, vocabulary {tokenizer.size:,})"
+        log.info(line)
+        for what, count in notes.items():
+            if count:
+                log.info(f"In the training data, {what}: {count:,}" + f". Raise {limit} to keep them" * bool(limit))
 
     def is_short(self, steps: int | None) -> bool:
         """Whether a run ends before it could learn its data by heart, so that dropout would only slow it."""

@@ -28,7 +28,7 @@ from lmlab.objectives.pairs import PairBatch, PairModel
 from lmlab.objectives.translator import Translator
 from lmlab.objectives.two_way import TwoWayBatch
 from lmlab.text.spelling import as_listed
-from lmlab.training import assembly
+from lmlab.training.adaptation import adapt
 from lmlab.training.plan import Course
 from lmlab.training.settings import AdapterSpec
 
@@ -70,7 +70,7 @@ class Pretraining(Course):
             counts = torch.from_numpy(corpus.train.counts(len(network.head.bias)))
             network.head.prime(counts, keep_bias=trained)
         self.parameters = network.count_parameters()
-        self.rates = assembly.prepare_network(start, adapter, network)
+        self.rates = adapt(network, adapter, trained)
         self.epoch_tokens = self.windows.epoch_tokens
         self.batch_tokens, self.length = self.windows.batch_tokens, self.windows.length
         if trained and adapter.kind == "none":

@@ -1,11 +1,10 @@
 """Learning to turn one text into another, from pairs."""
 
-import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -25,11 +24,9 @@ from lmlab.objectives.translator import Translator
 from lmlab.text.base import ChunkedTokenizer
 from lmlab.text.chunks import in_batches
 from lmlab.text.sentences import split_sentences
-from lmlab.training import assembly
+from lmlab.training.adaptation import adapt
 from lmlab.training.plan import LONG, Course, spread_sample
 from lmlab.training.settings import AdapterSpec, PairSettings
-
-log = logging.getLogger("lmlab")
 
 _STEPS, _TOKENS = 300, (512, 8192)  # batch_tokens=auto leaves an epoch so many steps, within these bounds
 _STRETCH, _SLACK = 1.5, 8  # A translation may be so many times the usual ratio of lengths, and so many tokens more.
@@ -78,7 +75,7 @@ class Translation(Course):
         self.examples, self.seed, tokenizer = examples, seed, cast(ChunkedTokenizer, start.tokenizer)
         self.network = cast(PairModel, assemble(start, start.parent, training=True))
         self.network.smoothing, self.parameters = settings.smoothing, self.network.count_parameters()
-        self.rates = assembly.prepare_network(start, adapter, self.network)
+        self.rates = adapt(self.network, adapter, bool(start.weights))
 
         pairs, frame = cast(Sequence[Pair], examples.train), tokenizer.frame
         prefix = start.pairs.prefix if settings.prefix is None else str(settings.prefix)
@@ -94,7 +91,6 @@ class Translation(Course):
         read = np.minimum(self.sources.lengths[self.rows], self.room) + framing
         written = self.targets.lengths[self.rows] + 1
         self._plan_batches(read, written, batch_size, settings.batch_tokens)
-        self._tell(tokenizer, context)
         if self.network.head.bias is not None and not start.weights:
             counts = np.bincount(self.targets.ids, minlength=start.vocabulary)
             counts[tokenizer.specials.eos] += len(pairs)
@@ -114,6 +110,7 @@ class Translation(Course):
             columns=examples.columns,
         )
         self.model = replace(start, weights={}, pairs=self.spec)
+        self._tell(tokenizer, context)
 
     def _plan_batches(
         self,
@@ -135,17 +132,11 @@ class Translation(Course):
 
     def _tell(self, tokenizer: ChunkedTokenizer, context: int) -> None:
         unknown = sum(np.count_nonzero(side.ids == tokenizer.specials.unk) for side in (self.sources, self.targets))
-        log.info(
-            f"Tokens: {self.epoch_tokens:,} to train on, {unknown / self.epoch_tokens:.2%} of them unknown "
-            f"({tokenizer.kind}, vocabulary {tokenizer.size:,})"
-        )
-        notes = {
+        notes: dict[str, Any] = {
             f"sources cut short at {context} tokens": np.count_nonzero(self.sources.lengths[self.rows] > self.room),
             f"pairs left out for a target over {context} tokens": len(self.targets.lengths) - len(self.rows),
         }
-        for what, count in notes.items():
-            if count:
-                log.info(f"In the training data, {what}: {count:,}. Raise model.context to keep them whole")
+        self.tell(notes, unknown / self.epoch_tokens, "model.context")
 
     def batch(self, step: int) -> PairBatch:
         usual = (

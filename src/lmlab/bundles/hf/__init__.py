@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lmlab.errors import LmlabError
+from lmlab.files import require_new
 from lmlab.text.hub import MODEL_CONFIG, ModelFiles, is_hub_id
 
 if TYPE_CHECKING:
@@ -29,8 +29,7 @@ def read_model(source: str, key: str) -> Stored:
 
 def write_model(stored: Stored, folder: Path) -> None:
     """As a new folder, which is either whole or absent."""
-    if folder.is_symlink() or folder.exists():
-        raise LmlabError(f"{folder} exists. Choose another name, or remove it first")
+    require_new(folder)
     from lmlab.bundles.hf.writing import write
 
     write(stored, folder)

@@ -135,7 +135,7 @@ class Tables:
                 if (length, context) not in self._followers:
                     if len(self._followers) >= _REMEMBERED:
                         self._followers.clear()
-                    self._followers[length, context] = _followers(table, context, words if self.nested else every)
+                    self._followers[length, context] = _seen_after(table, context, words if self.nested else every)
                 words, logprobs = self._followers[length, context]
                 scores[words] = logprobs
             below = table.rows
@@ -147,7 +147,7 @@ class Tables:
         return {}
 
 
-def _followers(table: HashTable, context: int, words: Slots) -> tuple[Slots, Floats]:
+def _seen_after(table: HashTable, context: int, words: Slots) -> tuple[Slots, Floats]:
     """Those of the words that were seen after the context, and their log-probabilities."""
 
     def probe(block: slice) -> tuple[Slots, Floats]:
