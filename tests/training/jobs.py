@@ -1,20 +1,25 @@
 """Small jobs of every kind, and running them in processes of their own."""
 
-import csv
+import json
 import os
 import random
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
-
-import torch
-from safetensors.torch import load_file
 
 WORDS = ["red", "blue", "cat", "dog", "runs", "sits", "here", "now"]
 EXACT = ["data=files", "trainer.device=cpu", "trainer.precision=float32", "trainer.threads=1", "model.width=32"]
 LMLAB = [sys.executable, "-m", "lmlab", "train"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1"]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+_IN_TURN = """
+import gc, json, sys, lmlab
+gc.set_threshold(50_000)
+for job in json.loads(sys.argv[1]):
+    lmlab.train(job)
+gc.freeze()
+"""
 
 
 def make_jobs(folder, text_file):
@@ -43,20 +48,6 @@ def make_jobs(folder, text_file):
     return {name: [*job, *shared] for name, job in jobs.items()}
 
 
-def weights(run):
-    return load_file(Path(run) / "model" / "weights.safetensors")
-
-
-def checkpoint(run):
-    return torch.load(Path(run) / "checkpoints" / "last.ckpt", weights_only=True)
-
-
-def curves(run):
-    """Without the clock."""
-    rows = csv.DictReader((Path(run) / "history.csv").read_text("utf-8").splitlines())
-    return [{name: float(cell) for name, cell in row.items() if cell and name != "seconds"} for row in rows]
-
-
 def start(command, cwd=None, **environment):
     return subprocess.Popen(
         list(map(str, command)),
@@ -75,12 +66,18 @@ def finish(process, code=0):
     return output
 
 
-def wait_until(condition, process):
+def wait_until(condition, process, pause=0.002):
     while not condition():
         assert process.poll() is None, process.communicate()[0]
-        time.sleep(0.002)
+        time.sleep(pause)
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return str(server.getsockname()[1])
+
+
+def train_on_ranks(count, jobs):
+    """One launch for all, since starting takes far longer than such jobs do."""
+    ranks = [f"--nproc-per-node={count}", f"--master-port={free_port()}", "--no-python"]
+    finish(start([*TORCHRUN, *ranks, sys.executable, "-c", _IN_TURN, json.dumps(jobs)], **LOOPBACK))

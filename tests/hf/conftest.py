@@ -1,0 +1,7 @@
+import pytest
+from tests.hf.own_models import learn
+
+
+@pytest.fixture(scope="session")
+def pieces():
+    return learn("bpe")
