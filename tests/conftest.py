@@ -1,13 +1,31 @@
+import gc
 import logging
 import random
 import signal
 
 import pytest
+from hypothesis import settings
 
 import lmlab
 from lmlab.messages import warn_once
 
 WORDS = ["the", "cat", "dog", "sat", "on", "a", "mat", "log", "and", "saw", "bird", "猫", "坐在", "垫子上"]
+
+settings.register_profile("repeatable", derandomize=True, deadline=None)
+settings.load_profile("repeatable")
+
+# A file stays in one process, so the long ones start first and the short ones even out the end.
+LONGEST = ["ranks", "docs", "sweeps", "assistants", "notebooks", "translation", "finetuning", "benchmarks", "run"]
+LONGEST += ["resume", "pairings", "pretraining", "hardware", "comparison", "signals"]
+
+# With torch and transformers loaded, a full pass of the garbage collector takes half a second.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: (places.get(item.path.stem, len(places)), item.path))
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,6 +46,11 @@ def audible(caplog):
     """What a test hears must not depend on whether an earlier one has run a command, which sets the level."""
     caplog.set_level(logging.INFO, "lmlab")
     warn_once.cache_clear()
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")
