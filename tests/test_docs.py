@@ -1,24 +1,23 @@
 """The commands and the Python of the README and the manual are run, at a small budget and offline.
 
-Tiny runs stand in for the hub's models, and a sweep's jobs run in this process. Of what needs the hub's data, a cluster
-or several machines, only the settings are checked. The page on plugins has its own test.
+Tiny runs stand in for the hub's models, and a sweep's jobs run in this process, on one device. Of what needs the hub's
+data, a cluster or several machines, only the settings are checked. Ranks and the page on plugins have their own tests.
 """
 
 import gzip
-import io
 import json
 import re
 import shlex
 import shutil
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from tests.commands import invoke
 
 import lmlab
-from lmlab import cli, config, run, sweeps
+from lmlab import config, run, sweeps
 from lmlab.data.tables import Table, write_table
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +56,7 @@ def briefly(overrides):
     budget = ["budget.flops=2e9,4e9", "model.width=16,24,32"] if "=scaling" in line else ["budget.steps=2"]
     dump = ["data.dump=wiki_00"] * (not re.search(r"data=(?!wiki)|experiment=(kenlm|shakespeare)", line))
     answers = ["ppo.max_tokens=4", "ppo.batches=1"] * ("task=ppo" in line)
-    return [*kept, *budget, *dump, *answers, "trainer.validations=1", "trainer.device=cpu"]
+    return [*kept, *budget, *dump, *answers, "trainer.validations=1", "trainer.device=cpu", "trainer.devices=1"]
 
 
 def write_files(folder):
@@ -138,16 +137,14 @@ def follow(words):
         config.SweepPlan.of([word for word in words if "=" in word], None)
         return
     assert words[0] == "lmlab"
-    with pytest.raises(SystemExit) as ended:
-        cli.main(briefly(words[1:]) if words[1] in ("train", "prepare") else words[1:])
-    assert not ended.value.code, line
+    arguments = briefly(words[1:]) if words[1] in ("train", "prepare") else words[1:]
+    assert invoke(*arguments, stdin=b"Hello\n").code == 0, line
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_what_a_page_shows_runs(page, workspace, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "work"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Hello\n")))
     monkeypatch.setattr(sweeps, "Crew", lambda: nullcontext(InThisProcess()))
     monkeypatch.setitem(vars(lmlab), "train", lambda overrides: sweeps.train(briefly(overrides)))
     for language, text in blocks(page):

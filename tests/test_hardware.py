@@ -1,11 +1,11 @@
 import dataclasses
-import json
 import os
 import subprocess
 import sys
 
 import pytest
 import torch
+from tests.training.runs import checkpoint, metrics
 
 import lmlab
 from lmlab import hardware
@@ -102,14 +102,12 @@ def test_without_a_compiler_training_goes_on_eagerly_and_says_so(small, tmp_path
     )
     assert "Training without compilation" in result.stderr and "Traceback" not in result.stderr
     eager = lmlab.train([*job, f"run_dir={tmp_path / 'eager'}"])
-    assert json.loads((tmp_path / "run" / "metrics.json").read_bytes())["val/loss"] == pytest.approx(
-        eager.metrics["val/loss"]
-    )
+    assert metrics(tmp_path / "run")["val/loss"] == pytest.approx(eager.metrics["val/loss"])
 
 
 @pytest.mark.parametrize("model", ["gpt", pytest.param("gpt2", marks=pytest.mark.slow)])
 def test_compiled_and_eager_runs_agree_and_name_their_weights_alike(small, tmp_path, model):
     job = [*small, f"model={model}", "budget.steps=5", "optim=sgd"]
     runs = [lmlab.train([*job, f"trainer.compile={on}", f"run_dir={tmp_path / on}"]) for on in ("true", "false")]
-    saved = [torch.load(run.path / "checkpoints" / "last.ckpt", weights_only=True)["state_dict"] for run in runs]
+    saved = [checkpoint(run)["state_dict"] for run in runs]
     torch.testing.assert_close(*saved, atol=1e-4, rtol=0)

@@ -5,11 +5,12 @@ import statistics
 
 import pytest
 import yaml
-from tests.training.jobs import LMLAB, checkpoint, finish, start, wait_until
+from tests.commands import invoke
+from tests.training.jobs import LMLAB, finish, start, wait_until
+from tests.training.runs import checkpoint, metrics
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.cli import main
 from lmlab.resources import cores, describe_cpu
 
 
@@ -19,8 +20,8 @@ def counts(text_file, tmp_path):
     return ["model=ngram", "data=files", f"data.train={text_file}", f"run_dir={tmp_path / '扫描 1'}"]
 
 
-def figure(run, name="loss"):
-    return json.loads((run / "metrics.json").read_bytes())[f"val/{name}"]
+def figure(run):
+    return metrics(run)["val/loss"]
 
 
 def settings(run):
@@ -45,18 +46,16 @@ def test_the_winner_is_the_best_on_validation_and_the_folder_stands_for_it(count
     assert {settings(run)["hardware"] for run in runs} == {describe_cpu(max(1, cores() // 2))}
 
 
-def test_a_failing_job_leaves_the_others_and_is_the_only_one_redone(counts, text_file, tmp_path, capfd):
+def test_a_failing_job_leaves_the_others_and_is_the_only_one_redone(counts, text_file, tmp_path):
     late = tmp_path / "语料 (2).txt"
-    with pytest.raises(SystemExit, match=r"1 job\(s\) failed"):
-        main(["train", "-m", *counts, f"data.train={late},{text_file}", f"data.val={text_file}"])
-    assert "语料 (2).txt" in capfd.readouterr().out
+    ended = invoke("train", "-m", *counts, f"data.train={late},{text_file}", f"data.val={text_file}")
+    assert "1 job(s) failed" in ended.code and "语料 (2).txt" in ended.out
     (done,) = tmp_path.glob("*/*/metrics.json")
     written = done.stat().st_mtime_ns
     shutil.copy(text_file, late)
-    with pytest.raises(SystemExit) as ended:
-        main(["train", f"resume={done.parents[1]}"])
-    assert ended.value.code == 0 and done.stat().st_mtime_ns == written
-    assert len(list(tmp_path.glob("*/*/metrics.json"))) == 2 and "failed" not in capfd.readouterr().out
+    ended = invoke("train", f"resume={done.parents[1]}")
+    assert ended.code == 0 and done.stat().st_mtime_ns == written
+    assert len(list(tmp_path.glob("*/*/metrics.json"))) == 2 and "failed" not in ended.out
 
 
 def test_a_later_call_may_change_what_was_fixed(counts):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab import LmlabError
@@ -46,7 +46,6 @@ def test_of_a_pair_that_is_too_long_the_longer_text_is_cut_and_that_is_counted(o
     assert tally.notes.total() == (kept != (one, other))
 
 
-@settings(deadline=None)
 @given(st.lists(st.text("abc", min_size=1, max_size=25), max_size=30), st.sampled_from(["first", "last"]))
 def test_every_word_is_tagged_once_at_its_own_piece_however_long_the_text(words, pooling):
     words = [word + "xy"[index % 2] for index, word in enumerate(words)]
@@ -58,7 +57,6 @@ def test_every_word_is_tagged_once_at_its_own_piece_however_long_the_text(words,
     assert objective.read(record, rows, oracle).tags == record.tags
 
 
-@settings(deadline=None)
 @given(
     st.integers(0, 80), st.integers(0, 80), st.sampled_from(["cat", "猫", "a b"]), st.sampled_from(["first", "last"])
 )

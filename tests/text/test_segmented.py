@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.text import load_tokenizer
@@ -21,12 +21,11 @@ TEXTS = st.text(st.sampled_from("aSß-'’.,1 \n北京学习，e\u0301\xad\u200d
         ("New_York <unk>", "new_york <unk>"),
     ],
 )
-def test_words(text, words):
+def test_words_are_folded_and_parted_from_punctuation(text, words):
     assert SegmentedTokenizer.spaced(text).split() == fold(words).split()
 
 
 @given(TEXTS)
-@settings(derandomize=True, deadline=None)
 def test_each_offset_spans_the_text_of_its_token(text):
     tokenizer = SegmentedTokenizer.from_list(SegmentedTokenizer.spaced(text).split())
     spelt = [fold(text[start:end]) for start, end in tokenizer.offsets(text)]

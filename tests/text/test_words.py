@@ -1,6 +1,6 @@
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.specs import parse
@@ -55,7 +55,6 @@ def test_a_file_of_chinese_words_gives_words():
 
 
 @pytest.mark.parametrize("rule", [WordRule("char"), WordRule("segmented"), WordRule(cuts=()), learn(*TREEBANK)])
-@settings(derandomize=True, deadline=None)
 @given(st.text() | st.text("an't.-@:)/ 北京\u0301\n"))
 def test_words_hold_all_of_the_text_but_its_spaces(rule, text):
     words = [text[start:end] for start, end in rule.spans(text)]

@@ -5,16 +5,17 @@ import re
 import pytest
 import torch
 import transformers
-from tests.training.jobs import LMLAB, WORDS, finish, start, weights
-from tests.training.runs import crash_after
+from tests.commands import invoke
+from tests.files import save
+from tests.training.jobs import WORDS, train_on_ranks
+from tests.training.runs import crash_after, weights
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.cli import main
 from lmlab.decoding.settings import Settings
-from lmlab.objectives.ppo import Policy, advantages
+from lmlab.objectives.ppo import Policy
+from lmlab.text.chat import OURS, Chat, Message
 from lmlab.text.chat import PLAIN as PLAIN_TEMPLATE
-from lmlab.text.chat import Chat, Message
 from lmlab.training.folder import RunFolder
 
 PLAIN = ["trainer=cpu", "trainer.precision=float32", "data=files"]
@@ -68,15 +69,13 @@ def polite_share(run):
     return sum("please" in answer for answer in answers) / len(answers)
 
 
-def test_the_recipe_goes_from_text_to_a_model_that_answers_as_preferred(runs, capsys):
+def test_the_recipe_goes_from_text_to_a_model_that_answers_as_preferred(runs):
     assert runs["sft"].metrics["test/stop_rate"] == 1
     assert runs["sft"].load().chat("red cat sits here", temperature=0).split()[0] == "here"
     assert runs["reward"].metrics["test/accuracy"] == runs["dpo"].metrics["test/accuracy"] == 1
     assert polite_share(runs["sft"]) < 0.75 < 0.85 < min(polite_share(runs["ppo"]), polite_share(runs["dpo"]))
     assert 0 < runs["ppo"].metrics["test/kl"] < 8
-    with pytest.raises(SystemExit):
-        main(["chat", str(runs["ppo"].path), "blue dog runs now", "--temperature", "0"])
-    assert capsys.readouterr().out.endswith(" please\n")
+    assert invoke("chat", runs["ppo"].path, "blue dog runs now", "--temperature", "0").out.endswith(" please\n")
 
 
 def test_evaluate_and_predict_agree_with_the_run(runs, folder):
@@ -161,12 +160,18 @@ def test_each_task_resumes_exactly(task, adapter, job, tmp_path):
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize(("task", "trainer"), [("dpo", "fsdp"), ("ppo", "ddp")])
-def test_two_ranks_give_the_result_of_one(task, trainer, job, tmp_path):
-    job = [*job(task), "data.val=none", "optim=sgd", "optim.lr=1e-3"]
-    finish(start([*LMLAB, *job, f"trainer={trainer}", "trainer.device=cpu", f"run_dir={tmp_path / 'two'}"]))
-    one = lmlab.train([*job, f"run_dir={tmp_path / 'one'}"]).path
-    torch.testing.assert_close(weights(tmp_path / "two"), weights(one), atol=1e-5, rtol=0)
+def test_two_ranks_give_the_result_of_one(job, tmp_path):
+    trainers, plain = (
+        {"dpo": "fsdp", "ppo": "ddp"},
+        ["data.val=none", "optim=sgd", "optim.lr=1e-3", "trainer.device=cpu"],
+    )
+    train_on_ranks(
+        2, [[*job(task), *plain, f"trainer={trainers[task]}", f"run_dir={tmp_path / task}"] for task in trainers]
+    )
+    alone = {
+        task: weights(lmlab.train([*job(task), *plain, f"run_dir={tmp_path / 'one' / task}"])) for task in trainers
+    }
+    torch.testing.assert_close({task: weights(tmp_path / task) for task in trainers}, alone, atol=1e-5, rtol=0)
 
 
 def test_the_first_ratio_of_a_rollout_is_one(job, tmp_path, monkeypatch):
@@ -180,12 +185,6 @@ def test_the_first_ratio_of_a_rollout_is_one(job, tmp_path, monkeypatch):
     monkeypatch.setattr(Policy, "forward", watched)
     lmlab.train([*job("ppo"), "model.dropout=true", f"run_dir={tmp_path}"])
     assert max(gaps[::4]) < 1e-5 < min(gaps[3::4])
-
-
-def test_advantages_lie_between_one_step_errors_and_returns():
-    rewards, values = [0.1, -0.2, 1.0], [0.5, 0.3, 0.8]
-    assert advantages(rewards, values, 0) == pytest.approx([0.1 + 0.3 - 0.5, -0.2 + 0.8 - 0.3, 1 - 0.8])
-    assert advantages(rewards, values, 1) == pytest.approx([0.9 - 0.5, 0.8 - 0.3, 1 - 0.8])
 
 
 @pytest.mark.parametrize(
@@ -218,7 +217,6 @@ def test_losses_equal_those_of_trl(task, runs, folder, tmp_path):
     from lmlab.evaluation import assistants
     from lmlab.objectives.answers import Imitating, Preferring, Rewarding
     from lmlab.objectives.batch import ListBatch
-    from lmlab.text.chat import Chat
 
     for name in ("sft", "reward", "dpo"):
         runs[name].load().export(tmp_path / name, "hf")
@@ -320,3 +318,13 @@ def test_one_seed_gives_each_prompt_its_own_random_numbers(runs):
     model, settings = runs["sft"].load(), {"seed": 0, "temperature": 1}
     answers = model.chat(["red cat sits here"] * 20, **settings)
     assert len(set(answers)) > 1 and answers[0] == model.conversation(**settings).say("red cat sits here")
+
+
+def test_a_template_reads_alike_with_a_byte_order_mark_and_crlf_and_is_refused_in_utf_16(job, tmp_path):
+    def train(file):
+        return lmlab.train([*job("sft"), "budget.steps=1", f"chat.template={file}", f"run_dir={file.with_suffix('')}"])
+
+    marked = save(tmp_path / "我的 模板.jinja", f"{{# mine\n#}}{OURS}".replace("\n", "\r\n").encode("utf-8-sig"))
+    assert train(marked).load().parts.chat == f"{{# mine\n#}}{OURS}"
+    with pytest.raises(LmlabError, match=r"wide\.jinja"):
+        train(save(tmp_path / "wide.jinja", OURS.encode("utf-16")))

@@ -1,6 +1,5 @@
 """Whole runs on made-up data that each task can be learnt from in a moment."""
 
-import csv
 import json
 import random
 import shutil
@@ -8,8 +7,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
-from tests.training.runs import HALF_PRECISIONS, crash_after
+from tests.files import write_jsonl
+from tests.training.runs import HALF_PRECISIONS, crash_after, validations, weights
 
 import lmlab
 from lmlab import LmlabError
@@ -35,7 +34,7 @@ def files(tmp_path_factory):
         rows["tag"].append({"tokens": words, "tags": ["B-PET" if word in ANIMALS else "O" for word in words]})
         rows["qa"].append({"question": "a log", "context": text, "answers": answers})
     for task, records in rows.items():
-        (folder / f"{task}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in records), "utf-8")
+        write_jsonl(folder / f"{task}.jsonl", records)
     names = {task: "classify" if task == "multiple" else task for task in rows}
     return {task: [*QUICK, f"task={names[task]}", f"data.train={folder / task}.jsonl"] for task in rows}
 
@@ -57,15 +56,6 @@ def backbones(trained_run, small, tmp_path_factory):
     }
 
 
-def weights(run):
-    return load_file(run / "model" / "weights.safetensors")
-
-
-def history(run):
-    with (run / "history.csv").open(encoding="utf-8") as file:
-        return [row for row in csv.DictReader(file) if row["val/loss"]]
-
-
 @pytest.mark.parametrize("task", FIGURE)
 @pytest.mark.parametrize("backbone", ["bert", "lstm", "word2vec", "trained gpt", "elmo", "vectors"])
 def test_every_head_learns_on_every_backbone_and_the_saved_model_is_the_validated_one(
@@ -73,7 +63,7 @@ def test_every_head_learns_on_every_backbone_and_the_saved_model_is_the_validate
 ):
     run = lmlab.train([*backbones[backbone], *files[task], f"run_dir={tmp_path}"])
     assert run.metrics[f"test/{FIGURE[task]}"] > 0.85
-    losses = [float(row["val/loss"]) for row in history(tmp_path)]
+    losses = validations(run).values()
     assert any(run.metrics["val/loss"] == pytest.approx(loss, rel=1e-2, abs=1e-4) for loss in losses)
 
 
@@ -154,13 +144,10 @@ def test_a_stopped_run_resumes_to_the_same_weights(adapter, backbones, files, tm
 
 def test_a_run_that_gets_worse_stops_early_and_keeps_its_best_model(backbones, files, tmp_path):
     rows = map(json.loads, Path(files["classify"][-1].partition("=")[2]).read_text("utf-8").splitlines())
-    wrong = tmp_path / "wrong.jsonl"
-    wrong.write_text(
-        "".join(json.dumps(row | {"label": "鸟猫狗"["猫狗鸟".index(row["label"])]}) + "\n" for row in rows)
-    )
+    wrong = write_jsonl(tmp_path / "wrong.jsonl", (r | {"label": "鸟猫狗"["猫狗鸟".index(r["label"])]} for r in rows))
     settings = [f"data.val={wrong}", "monitor=loss", "trainer.validations=10", "trainer.patience=2"]
     run = lmlab.train([*backbones["lstm"], *files["classify"], *settings, f"run_dir={tmp_path / 'run'}"])
-    losses = [float(row["val/loss"]) for row in history(run.path)]
+    losses = list(validations(run).values())
     assert run.metrics["train/steps"] == 10 * len(losses) < 100
     assert losses[-3] == min(losses) == pytest.approx(run.metrics["val/loss"], rel=1e-4)
 
@@ -205,9 +192,7 @@ def test_scores_are_learnt_in_any_unit_whatever_the_head_knew_before(backbones, 
     first = lmlab.train([*backbones["trained gpt"], *files["similarity"], f"run_dir={tmp_path / 'first'}"])
     assert first.metrics["test/loss"] < 0.1 * 50**2
     rows = map(json.loads, Path(files["similarity"][-1].partition("=")[2]).read_text("utf-8").splitlines())
-    (stars := tmp_path / "stars.jsonl").write_text(
-        "".join(json.dumps(r | {"score": r["score"] / 50 - 18}) + "\n" for r in rows)
-    )
+    stars = write_jsonl(tmp_path / "stars.jsonl", (row | {"score": row["score"] / 50 - 18} for row in rows))
     again = ["model=pretrained", f"model.source={first.path}", *files["similarity"], f"data.train={stars}"]
     assert lmlab.train([*again, f"run_dir={tmp_path / 'again'}"]).metrics["test/loss"] < 0.1
 

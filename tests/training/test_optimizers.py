@@ -9,7 +9,6 @@ from lmlab.models.networks import parse_architecture
 from lmlab.nn.linear import Projections
 from lmlab.objectives.causal import CausalModel
 from lmlab.specs import parse
-from lmlab.training.budget import Budget, BudgetSpec, Progress
 from lmlab.training.muon import orthogonalise
 from lmlab.training.optimizers import build_optimizer, clip_gradients, set_rate
 from lmlab.training.settings import OptimSpec
@@ -79,31 +78,6 @@ def test_every_weight_is_in_exactly_one_group(model, kind):
 def test_the_rate_rises_holds_and_falls(schedule, rates):
     spec = optim("optim.lr=1", "optim.warmup=0.1", "optim.decay=0.4", f"optim.schedule={schedule}")
     assert [spec.rate(progress) for progress in (0.05, 0.1, 0.6, 0.9, 1)] == pytest.approx(rates, abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "epoch_tokens", "expected"),
-    [
-        (["budget.steps=1e4"], 1000, Budget(10_000, None)),
-        (["budget.epochs=2.5"], 1000, Budget(25, None)),
-        (["budget.tokens=1001"], 1000, Budget(11, None)),
-        (["budget.flops=7e6"], 1000, Budget(10_000, None)),
-        (["budget.seconds=9"], 1000, Budget(None, 9)),
-        (["budget.seconds=9", "budget.steps=7", "budget.epochs=1"], 1000, Budget(7, 9)),
-        (["budget.default.tokens=1e6"], 10**9, Budget(10_000, None)),
-        (["budget.default.tokens=1e6"], 10_000, Budget(400, None)),
-        ([], 10, Budget(50, None)),
-    ],
-)
-def test_a_budget_replaces_the_default(overrides, epoch_tokens, expected):
-    spec = parse(BudgetSpec, config.compose(overrides)["budget"], "budget")
-    assert spec.resolve(100, epoch_tokens, 7) == expected
-
-
-def test_compilation_uses_up_seconds_but_not_the_warm_up():
-    budget = Budget(None, 100)
-    spent = [budget.spent(Progress(steps=1, seconds=now, first_step_seconds=40)) for now in (40, 70, 100)]
-    assert spent == [0, 0.5, 1]
 
 
 def test_clipping_inside_the_fused_step_is_pytorchs_clipping():

@@ -1,20 +1,18 @@
 """Whole runs of BERT and ELMo, and pre-training that goes on from a saved model."""
 
-import csv
 import json
 import math
 
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from tests.commands import invoke
 from tests.hf.references import largest_difference, save_model
-from tests.training.runs import HALF_PRECISIONS, crash_after
+from tests.training.runs import HALF_PRECISIONS, crash_after, validations, weights
 
 import lmlab
 from lmlab import LmlabError
 from lmlab.bundles.neural import read_bundle
-from lmlab.cli import main
 
 MODELS = {
     "gpt": ["model=gpt"],
@@ -42,28 +40,15 @@ def backwards(text_file, tmp_path_factory):
     return ["data=files", f"data.train={path}", "trainer=cpu"]
 
 
-def weights(run):
-    return load_file(run.path / "model" / "weights.safetensors")
-
-
-def validations(run):
-    with (run.path / "history.csv").open(encoding="utf-8") as file:
-        return [(int(row["step"]), float(row["val/loss"])) for row in csv.DictReader(file) if row["val/loss"]]
-
-
-def command(capsys, *arguments):
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main([*map(str, arguments), "--json"])
-    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-
-
-def test_bert_learns_to_use_both_sides_and_reports_no_perplexity(runs, capsys):
+def test_bert_learns_to_use_both_sides_and_reports_no_perplexity(runs):
     """After "the" comes "cat" or "sat". Only "cat" can come before "dog", and only "sat" before "mat"."""
     assert {key for key in runs["bert"].metrics if "val/" in key} == {"val/loss", "val/accuracy", "val/oov_rate"}
     for after, word in (("dog sat on", "cat"), ("mat log and", "sat")):
-        [best] = command(capsys, "fill", runs["bert"].path, f"垫子上 the [MASK] {after}", "--top", 1)
+        [best] = invoke("fill", runs["bert"].path, f"垫子上 the [MASK] {after}", "--top", 1, "--json").rows
         assert (best["token"], best["mask"]) == (word, 0) and best["probability"] > 0.5
-    [right], [wrong] = (command(capsys, "score", runs["bert"].path, text) for text in ("the cat dog", "the dog cat"))
+    [right], [wrong] = (
+        invoke("score", runs["bert"].path, text, "--json").rows for text in ("the cat dog", "the dog cat")
+    )
     assert list(right) == ["pseudo_logprob", "tokens", "pseudo_perplexity", "oov_rate"]
     assert right["pseudo_perplexity"] < wrong["pseudo_perplexity"]
 
@@ -109,7 +94,7 @@ def test_pretraining_goes_on_from_the_sources_own_score_with_its_head_and_tokeni
 ):
     source = ["model=pretrained", f"model.source={runs[name].path}", f"task={TASKS[name]}", *backwards]
     run = lmlab.train([*source, "budget.steps=40", "batch_size=4", f"run_dir={tmp_path / 'on'}"])
-    (step, before), *_, (_, after) = validations(run)
+    (step, before), *_, (_, after) = validations(run).items()
     assert step == 0 and after < 0.9 * before
     assert run.load().tokenizer.files() == runs[name].load().tokenizer.files()
     harmed = lmlab.train([*source, "budget.steps=2", "optim.lr=3", f"run_dir={tmp_path / 'harmed'}"])
@@ -125,7 +110,8 @@ def test_a_hub_model_goes_on_and_exports(family, task, adapter, backwards, tmp_p
     save_model(tmp_path / "source", family, task, spare_rows=3)
     source = ["model=pretrained", f"model.source={tmp_path / 'source'}", f"task={task}", f"adapter={adapter}"]
     run = lmlab.train([*source, *backwards, "budget.steps=10", f"run_dir={tmp_path / 'run'}"])
-    assert validations(run)[-1][1] < validations(run)[0][1]
+    before, *_, after = validations(run).values()
+    assert after < before
     run.load().export(tmp_path / "hf", "hf")
     assert json.loads((tmp_path / "hf" / "config.json").read_bytes())["model_type"] == family
     assert lmlab.load(tmp_path / "hf").score("the cat") == run.load().score("the cat")

@@ -1,28 +1,29 @@
 """Real processes, over gloo on the loopback."""
 
-import json
 import os
 import signal
-import sys
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from tests.training.jobs import LMLAB, checkpoint, curves, finish, free_port, make_jobs, start, wait_until, weights
+from tests.training.jobs import (
+    LMLAB,
+    LOOPBACK,
+    TORCHRUN,
+    finish,
+    free_port,
+    make_jobs,
+    start,
+    train_on_ranks,
+    wait_until,
+)
+from tests.training.runs import checkpoint, curves, metrics, weights
 
 import lmlab
 from lmlab import LmlabError
 from lmlab.training.ranks import Ranks
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1"]
-LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-# The ranks run many jobs in turn, since starting takes far longer than these do.
-IN_TURN = """
-import json, sys, lmlab
-for job in json.loads(sys.argv[1]):
-    lmlab.train(job)
-"""
 VARIANTS = {
     "muon": ("causal", "optim=muon", "optim.average=0.5"),
     "sgd": ("causal", "optim=sgd"),
@@ -31,6 +32,8 @@ VARIANTS = {
 }
 TUNED = {"lora": ("causal", "task=clm", "adapter=lora"), "frozen": ("classification", "adapter=frozen")}
 NAMES = ["causal", "masked", "translation", "classification", "recurrent", "denoising", "alignment", "two-way", "mixed"]
+NAMES += [*VARIANTS, *TUNED]
+STOPPED = {"ddp": "recurrent", "fsdp": "muon"}
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +52,28 @@ def alone(jobs, tmp_path_factory):
     return {name: lmlab.train([*job, plain, f"run_dir={folder / name}"]).path for name, job in jobs.items()}
 
 
-@pytest.fixture(scope="module", params=["ddp 2", "ddp 3", "fsdp 2", pytest.param("fsdp 3", marks=pytest.mark.slow)])
-def together(request, jobs, tmp_path_factory):
-    folder, (strategy, count) = tmp_path_factory.mktemp("together"), request.param.split()
+def split(jobs, strategy, folder):
     own = [f"trainer={strategy}", "trainer.micro_batch=2"]
-    listed = json.dumps([[*job, *own, f"run_dir={folder / name}"] for name, job in jobs.items()])
-    ranks = [f"--nproc-per-node={count}", f"--master-port={free_port()}", "--no-python"]
-    finish(start([*TORCHRUN, *ranks, sys.executable, "-c", IN_TURN, listed], **LOOPBACK))
+    return [[*job, *own, f"run_dir={folder / name}"] for name, job in jobs.items()]
+
+
+def stopped(jobs, strategy, run):
+    longer = ["model.dropout=0.1", "budget.steps=50", "trainer.validations=10"]
+    return [*jobs[STOPPED[strategy]], f"trainer={strategy}", *longer, f"run_dir={run}"]
+
+
+@pytest.fixture(scope="module")
+def on_two(jobs, tmp_path_factory):
+    folder, listed = tmp_path_factory.mktemp("two"), []
+    for strategy in STOPPED:
+        listed += [*split(jobs, strategy, folder / strategy), stopped(jobs, strategy, folder / strategy / "unbroken")]
+    train_on_ranks(2, listed)
+    return folder
+
+
+@pytest.fixture(scope="module", params=["ddp", pytest.param("fsdp", marks=pytest.mark.slow)])
+def on_three(request, jobs, tmp_path_factory):
+    train_on_ranks(3, split(jobs, request.param, folder := tmp_path_factory.mktemp("three")))
     return folder
 
 
@@ -63,14 +81,20 @@ def assert_same_run(found, expected, tolerance=1e-5):
     torch.testing.assert_close(weights(found), weights(expected), atol=tolerance, rtol=0)
     torch.testing.assert_close(*(checkpoint(run)["state_dict"] for run in (found, expected)), atol=tolerance, rtol=0)
     assert curves(found) == [pytest.approx(row, rel=tolerance, abs=0, nan_ok=True) for row in curves(expected)]
-    figures = [json.loads((Path(run) / "metrics.json").read_bytes()) for run in (found, expected)]
+    figures = map(metrics, (found, expected))
     found, expected = ({name: value for name, value in each.items() if "second" not in name} for each in figures)
     assert found == pytest.approx(expected, rel=tolerance, abs=0)
 
 
-@pytest.mark.parametrize("name", [*NAMES, *VARIANTS, *TUNED])
-def test_several_ranks_give_the_weights_and_figures_of_one(name, together, alone):
-    assert_same_run(together / name, alone[name])
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+def test_two_ranks_give_the_weights_and_figures_of_one(strategy, name, on_two, alone):
+    assert_same_run(on_two / strategy / name, alone[name])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_three_ranks_give_the_weights_and_figures_of_one(name, on_three, alone):
+    assert_same_run(on_three / name, alone[name])
 
 
 def test_two_nodes_under_torchrun_make_one_run_folder(jobs, alone, tmp_path):
@@ -83,17 +107,15 @@ def test_two_nodes_under_torchrun_make_one_run_folder(jobs, alone, tmp_path):
     assert_same_run(run, alone["masked"])
 
 
-@pytest.mark.parametrize(("strategy", "name"), [("ddp", "recurrent"), ("fsdp", "muon")])
-def test_a_signal_to_one_rank_saves_and_the_run_resumes_exactly_and_exports(strategy, name, jobs, tmp_path):
-    job = [*jobs[name], f"trainer={strategy}", "model.dropout=0.1", "budget.steps=50", "trainer.validations=10"]
-    unbroken = lmlab.train([*job, f"run_dir={tmp_path / 'unbroken'}"]).path
-    process = start([*LMLAB, *job, f"run_dir={(run := tmp_path / 'run')}"])
+@pytest.mark.parametrize("strategy", STOPPED)
+def test_a_signal_to_one_rank_saves_and_the_run_resumes_exactly_and_exports(strategy, jobs, on_two, tmp_path):
+    process = start([*LMLAB, *stopped(jobs, strategy, run := tmp_path / "run")])
     wait_until((run / "checkpoints" / "last.ckpt").exists, process)
     psutil.Process(process.pid).children()[1].terminate()
     assert f"train resume={run}" in finish(process, 128 + signal.SIGTERM)
     assert checkpoint(run)["progress"]["steps"] < 50
     resumed = lmlab.train([f"resume={run}"])
-    assert_same_run(run, unbroken, tolerance=0)
+    assert_same_run(run, on_two / strategy / "unbroken", tolerance=0)
     if strategy == "fsdp":
         model = resumed.load()
         model.export(tmp_path / "hf", "hf")
@@ -105,10 +127,14 @@ def test_a_requeued_slurm_job_goes_on_and_one_process_can_finish_it(jobs, tmp_pa
     job = [*jobs["recurrent"], "budget.steps=150", "trainer.validations=30"]
     given = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "2", "SLURM_NNODES": "1", "SLURM_NODELIST": "127.0.0.1"} | LOOPBACK
     saved, steps = tmp_path / "run" / "checkpoints" / "last.ckpt", [0]
+
+    def has_gone_on():
+        return saved.exists() and checkpoint(tmp_path / "run")["progress"]["steps"] > steps[-1]
+
     for _ in range(2):
         command, port = [*LMLAB, *job, "trainer=fsdp", f"run_dir={tmp_path / 'run'}"], free_port()
         tasks = [start(command, SLURM_PROCID=n, SLURM_LOCALID=n, MASTER_PORT=port, **given) for n in "01"]
-        wait_until(lambda: saved.exists() and checkpoint(tmp_path / "run")["progress"]["steps"] > steps[-1], tasks[0])
+        wait_until(has_gone_on, tasks[0], pause=0.05)
         for task in tasks:
             task.send_signal(signal.SIGUSR1)
         first, _ = (finish(task, 128 + signal.SIGUSR1) for task in tasks)

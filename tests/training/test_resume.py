@@ -7,18 +7,13 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from tests.training.jobs import LMLAB, checkpoint, curves, finish, make_jobs, start, wait_until, weights
-from tests.training.runs import crash_after
+from tests.training.jobs import LMLAB, finish, make_jobs, start, wait_until
+from tests.training.runs import checkpoint, crash_after, curves, weights
 
 import lmlab
 from lmlab import LmlabError
 from lmlab.objectives.causal import CausalModel
 from lmlab.training.module import TrainingModule
-
-
-@pytest.fixture
-def train(small, tmp_path):
-    return lambda *overrides, name="run": lmlab.train([*small, f"run_dir={tmp_path / name}", *overrides])
 
 
 def assert_equal_runs(found, expected):
@@ -44,7 +39,7 @@ def test_kills_at_random_moments_change_no_bit(kills, trainer, small, tmp_path):
     drafts = [run / "checkpoints" / ".last.ckpt.draft", run / ".model.draft", run]  # in a save, in another, or anywhere
     for kill in range(kills):
         process = start([*LMLAB, *command])
-        wait_until(lambda done=done: _shown(run) > done, process)
+        wait_until(lambda done=done: _shown(run) > done, process, pause=0.02)
         time.sleep(draw.uniform(0, 0.1))
         wait_until(drafts[kill % 3].exists, process)
         process.kill()
@@ -173,3 +168,13 @@ def test_activation_checkpointing_keeps_less_and_changes_nothing(name, text_file
         lmlab.train([*job, f"trainer.activation_checkpointing={choice}", f"run_dir={tmp_path / choice}"])
     assert_equal_runs(tmp_path / "true", tmp_path / "false")
     assert sum(kept[1]) < 0.5 * sum(kept[0])
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "checkpoints/last.ckpt", "metrics.json"])
+def test_a_run_with_a_damaged_file_is_refused_by_its_name(name, trained_run, tmp_path):
+    run = shutil.copytree(trained_run, tmp_path / "run")
+    if name != "metrics.json":
+        (run / "metrics.json").unlink()
+    (run / name).write_bytes((run / name).read_bytes()[:40] + b"\0")
+    with pytest.raises(LmlabError, match=name):
+        lmlab.train([f"resume={run}"])

@@ -1,52 +1,13 @@
-import csv
-import json
 import math
 import shutil
-import signal
-from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from safetensors.torch import load_file
+from tests.training.runs import checkpoint, history, metrics, validations, weights
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.training.module import TrainingModule
-
-
-def weights(run):
-    return load_file(Path(run) / "model" / "weights.safetensors")
-
-
-def history(run):
-    return list(csv.DictReader((Path(run) / "history.csv").read_text("utf-8").splitlines()))
-
-
-@pytest.fixture
-def train(small, tmp_path):
-    def train(*overrides, name="run"):
-        common = [key for key in small if not (key.startswith("model.") and "model=ngram" in overrides)]
-        return lmlab.train([*common, f"run_dir={tmp_path / name}", *overrides])
-
-    return train
-
-
-@pytest.fixture
-def signal_at(monkeypatch):
-    """Have this process sent a signal in the middle of one step."""
-
-    def arrange(step, number):
-        original = TrainingModule.training_step
-
-        def interrupted(self, batch):
-            if self.progress.steps + 1 == step:
-                signal.raise_signal(number)
-            return original(self, batch)
-
-        monkeypatch.setattr(TrainingModule, "training_step", interrupted)
-
-    return arrange
 
 
 @pytest.mark.parametrize(
@@ -96,27 +57,26 @@ def test_the_run_folder_is_as_documented(trained_run):
         "model",
         "checkpoints",
     }
-    metrics = json.loads((trained_run / "metrics.json").read_bytes())
-    assert (metrics["train/steps"], metrics["train/tokens"]) == (80, 80 * 8 * 32)
-    assert metrics["parameters"] == sum(weight.numel() for weight in weights(trained_run).values())
-    assert metrics["test/perplexity"] == pytest.approx(math.exp(metrics["test/loss"]))
-    assert [int(row["step"]) for row in history(trained_run) if row["val/loss"]] == [16, 32, 48, 64, 80]
+    figures = metrics(trained_run)
+    assert (figures["train/steps"], figures["train/tokens"]) == (80, 80 * 8 * 32)
+    assert figures["parameters"] == sum(weight.numel() for weight in weights(trained_run).values())
+    assert figures["test/perplexity"] == pytest.approx(math.exp(figures["test/loss"]))
+    assert list(validations(trained_run)) == [16, 32, 48, 64, 80]
     assert yaml.safe_load((trained_run / "config.yaml").read_bytes())["versions"]["torch"] == torch.__version__
-    checkpoint = torch.load(trained_run / "checkpoints" / "last.ckpt", weights_only=True)
-    assert checkpoint["progress"]["steps"] == 80
+    assert checkpoint(trained_run)["progress"]["steps"] == 80
 
 
 def test_the_saved_model_is_the_best_on_validation_not_the_last(train, tmp_path):
     (val := tmp_path / "val.txt").write_text("Log log on on a a the the.\n", "utf-8")  # unlike the training text
     run = train("budget.steps=100", f"data.val={val}")
-    losses = [float(row["val/loss"]) for row in history(run.path) if row["val/loss"]]
+    losses = list(validations(run).values())
     assert run.metrics["val/loss"] == pytest.approx(min(losses), rel=1e-5)
     assert min(losses) < losses[-1]
 
 
 def test_without_held_out_text_the_last_model_is_saved(train):
     run = train("budget.steps=10", "data.val=none", "data.test=none")
-    last = torch.load(run.path / "checkpoints" / "last.ckpt", weights_only=True)["state_dict"]
+    last = checkpoint(run)["state_dict"]
     assert torch.equal(weights(run.path)["head.weight"], last["network.head.weight"])
     assert not any(key.startswith(("val/", "test/")) for key in run.metrics)
 
@@ -141,39 +101,7 @@ def test_clipping_bounds_the_gradient_norm(train):
 
 def test_a_budget_in_seconds_ends_at_the_first_step_past_it(train):
     rows = history(train("budget.seconds=1").path)
-    assert float(rows[-2]["seconds"]) < 1 <= float(rows[-1]["seconds"])
-
-
-@pytest.mark.parametrize(
-    ("step", "number", "error"), [(7, signal.SIGINT, KeyboardInterrupt), (8, signal.SIGTERM, SystemExit)]
-)
-@pytest.mark.parametrize("model", ["model=gpt", "model=gpt2", "model=lstm model.samples=40"])
-def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(
-    train, signal_at, tmp_path, model, step, number, error
-):
-    job = [*model.split(), "budget.steps=20", "model.dropout=0.1"]
-    unbroken = train(*job, name="unbroken")
-    signal_at(step, number)
-    with pytest.raises(error):
-        train(*job)
-    assert not (tmp_path / "run" / "metrics.json").exists()
-    resumed = lmlab.train([f"resume={tmp_path / 'run'}"]) if number == signal.SIGINT else train(*job)
-    torch.testing.assert_close(weights(resumed.path), weights(unbroken.path), atol=0, rtol=0)
-    assert [row | {"seconds": 0} for row in history(resumed.path)] == [
-        row | {"seconds": 0} for row in history(unbroken.path)
-    ]
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-
-
-def test_a_second_ctrl_c_quits_at_once_with_a_checkpoint_as_new_as_the_saved_model(train, signal_at, tmp_path):
-    signal_at(7, signal.SIGINT)
-    signal_at(7, signal.SIGINT)
-    with pytest.raises(KeyboardInterrupt):
-        train("budget.steps=20", "optim.decay=0.5")
-    last = torch.load(tmp_path / "run" / "checkpoints" / "last.ckpt", weights_only=True)
-    assert last["progress"]["steps"] == 4
-    assert torch.equal(weights(tmp_path / "run")["head.weight"], last["state_dict"]["network.head.weight"])
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert rows[-2]["seconds"] < 1 <= rows[-1]["seconds"]
 
 
 @pytest.mark.parametrize("pattern", ["", "**/*"])
@@ -219,21 +147,3 @@ def test_a_diverging_run_says_what_to_change_and_leaves_nothing(train, tmp_path)
     with pytest.raises(LmlabError, match=r"Lower optim\.lr"):
         train("optim=sgd", "optim.lr=1e30", "optim.clip=null", "model=gpt2", "budget.steps=100")
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(
-    ("file", "damage", "message"),
-    [
-        ("weights.safetensors", lambda raw: raw[:-9], "damaged"),
-        ("weights.safetensors", lambda raw: raw.replace(b"backbone.norm.", b"backbone.mron."), "do not fit"),
-        ("model.json", lambda raw: raw.replace(b'"layers": 2', b'"layers": 3'), "do not fit"),
-        ("model.json", lambda raw: raw.replace(b'"transformer"', b'"os.system"'), "not known"),
-        ("model.json", lambda raw: raw.replace(b'"format": 1', b'"format": 99'), "Upgrade"),
-        ("model.json", lambda raw: raw[:20], "damaged"),
-    ],
-)
-def test_a_damaged_bundle_is_refused(trained_run, tmp_path, file, damage, message):
-    bundle = shutil.copytree(trained_run / "model", tmp_path / "bundle")
-    (bundle / file).write_bytes(damage((bundle / file).read_bytes()))
-    with pytest.raises(LmlabError, match=message):
-        lmlab.load(bundle)

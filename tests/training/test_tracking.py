@@ -6,8 +6,8 @@ from unittest.mock import MagicMock
 
 import pytest
 import wandb
-from tests.training.jobs import curves, make_jobs
-from tests.training.runs import crash_after
+from tests.training.jobs import make_jobs
+from tests.training.runs import crash_after, curves
 from wandb.proto.wandb_internal_pb2 import Record
 
 import lmlab

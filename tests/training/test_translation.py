@@ -2,24 +2,18 @@
 
 import json
 import random
-import subprocess
-import sys
 
 import pytest
-import sacrebleu
 import torch
-from safetensors.torch import load_file
-from tests.training.runs import HALF_PRECISIONS, crash_after
+from tests.commands import imported_by, invoke
+from tests.training.jobs import WORDS
+from tests.training.runs import HALF_PRECISIONS, crash_after, weights
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.cli import main
 from lmlab.data.records import Pair
-from lmlab.evaluation.translation import score_translations
-from lmlab.text.sentences import split_sentences
 from lmlab.training.module import TrainingModule
 
-WORDS = ["red", "blue", "cat", "dog", "runs", "sits", "here", "now"]
 MODELS = {
     "transformer": ["model=transformer"],
     "bahdanau": ["model=seq2seq"],
@@ -58,21 +52,11 @@ def runs(job, folder):
     return {name: lmlab.train([*job, *own, *longer, f"run_dir={folder / name}"]) for name, own in MODELS.items()}
 
 
-def weights(run):
-    return load_file(run.path / "model" / "weights.safetensors")
-
-
-def command(capsys, *arguments):
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main(list(map(str, arguments)))
-    return capsys.readouterr().out
-
-
 @pytest.mark.parametrize("name", MODELS)
-def test_it_learns_to_reverse_and_evaluate_repeats_the_figures(name, runs, folder, capsys):
+def test_it_learns_to_reverse_and_evaluate_repeats_the_figures(name, runs, folder):
     run = runs[name]
     assert run.metrics["test/exact_match"] > 0.8 and run.metrics["test/bleu"] > 90
-    report = json.loads(command(capsys, "evaluate", run.path, "--input", folder / "test", "--json"))
+    [report] = invoke("evaluate", run.path, "--input", folder / "test", "--json").rows
     assert {key: report[key] for key in ("loss", "bleu", "chrf")} == pytest.approx(
         {key: run.metrics[f"test/{key}"] for key in ("loss", "bleu", "chrf")}
     )
@@ -81,19 +65,19 @@ def test_it_learns_to_reverse_and_evaluate_repeats_the_figures(name, runs, folde
 
 
 def test_additive_attention_aligns_each_word_with_its_mirror_image(runs):
-    [[weights]] = runs["bahdanau"].load().translator.trace("red cat runs here now", None, "").alignment
-    offsets = weights[:5].argmax(1) - torch.arange(5, 0, -1)  # The source starts with its frame.
+    [[alignment]] = runs["bahdanau"].load().translator.trace("red cat runs here now", None, "").alignment
+    offsets = alignment[:5].argmax(1) - torch.arange(5, 0, -1)  # The source starts with its frame.
     assert offsets.abs().max() <= 1
 
 
-def test_a_line_out_for_each_line_in(runs, tmp_path, capsys):
+def test_a_line_out_for_each_line_in(runs, tmp_path):
     long = "red cat runs here. " * 300
     lines = ["", "red cat sits", "  ", "龘🧬\u2028\x0b", long, "dog " * 2000, "x" * 5000, "red cat sits", ""]
     (file := tmp_path / "in.txt").write_text("\r\n".join(lines) + "\r\n", "utf-8", newline="")
-    out = command(capsys, "translate", runs["transformer"].path, "--input", file).splitlines()
+    out = invoke("translate", runs["transformer"].path, "--input", file).lines
     assert len(out) == len(lines) and out[:3] == ["", "SITS CAT RED", ""] and out[-2:] == ["SITS CAT RED", ""]
     assert out[4].count("RUNS CAT RED") > 250
-    best = command(capsys, "translate", runs["transformer"].path, "--input", file, "--n-best", 2).splitlines()
+    best = invoke("translate", runs["transformer"].path, "--input", file, "--n-best", 2).lines
     assert [line.split("\t")[0] for line in best] == [str(1 + index // 2) for index in range(2 * len(lines))]
 
 
@@ -122,19 +106,6 @@ def test_a_summariser_gives_one_summary_of_a_long_text(tmp_path, caplog):
     assert run.metrics["test/exact_match"] == 1 and "In the test data, sources cut short at 16 tokens" in caplog.text
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Mr. Smith met Dr. J. Doe at 3.5 km, e.g. in the U.S. Army.| He left!| “Why?” she asked.",
-        "他说：“走吧。”|我们走了！|好",
-        "a dog runs .| a cat sits .",
-        "Am 3. Mai kam er.| Ja",
-    ],
-)
-def test_sentences_end_where_a_reader_would_end_them(text):
-    assert split_sentences(text.replace("|", "")) == text.split("|")
-
-
 def test_n_best_is_ranked_and_scored_as_the_loss_and_no_batch_changes_it(runs):
     model, texts = runs["transformer"].load(), ["red cat sits", "now dog runs here blue", "cat"]
     results = model.translate(texts, n_best=5)
@@ -148,27 +119,8 @@ def test_n_best_is_ranked_and_scored_as_the_loss_and_no_batch_changes_it(runs):
 
 
 def test_translating_imports_neither_lightning_nor_hydra(runs):
-    code = f"import lmlab, sys; lmlab.load({str(runs['dot'].path)!r}).translate('cat'); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "torch" in modules and not {"lightning", "hydra", "sacrebleu"} & set(modules)
-
-
-@pytest.mark.parametrize(
-    ("references", "texts", "tokenize"),
-    [
-        (
-            ["The cat sat on the mat.", "Der Hund (狗) bellt laut."],
-            ["the cat sat on the mat.", "Der Hund bellt"],
-            "13a",
-        ),
-        (["猫坐在垫子上。", "Tom 不喜欢下雨。"], ["猫坐在地上。", "Tom 不喜欢下雪。"], "zh"),
-    ],
-)
-def test_scores_are_those_of_sacrebleu(references, texts, tokenize):
-    report = score_translations([Pair("a", reference) for reference in references], texts)
-    assert 0 < report.metrics["bleu"] == sacrebleu.corpus_bleu(texts, [references], tokenize=tokenize).score
-    assert report.metrics["chrf"] == sacrebleu.corpus_chrf(texts, [references]).score
-    assert f"case:mixed|eff:no|tok:{tokenize}|" in report.signatures["bleu"]
+    modules = imported_by("import lmlab; lmlab.load(sys.argv[1]).translate('cat')", runs["dot"].path)
+    assert "torch" in modules and not {"lightning", "hydra", "sacrebleu"} & modules
 
 
 @pytest.mark.parametrize("model", ["model=transformer optim.average=0.8", "model=seq2seq batch_size=9"])
