@@ -1,13 +1,12 @@
-"""What holds for every reader: how a file was saved does not matter, and no content gives a traceback."""
+"""No content gives a traceback, or takes time or memory without end."""
 
-import gzip
 import json
 import tracemalloc
 from functools import partial
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.data import read_texts, reading, wiki
@@ -17,8 +16,6 @@ from lmlab.data.labelled import read_examples
 from lmlab.data.pairs import read_pairs
 from lmlab.data.records import Tagged
 from lmlab.errors import LmlabError
-
-seeded = settings(max_examples=100, derandomize=True, deadline=None)
 
 
 def documents(path):
@@ -30,33 +27,9 @@ def dump(*articles):
     return f"<mediawiki>{''.join(pages)}</mediawiki>"
 
 
-READERS = {
-    "text,label": documents,
-    "sentence,label": partial(read_examples, task="classify"),
-    "source,target": read_pairs,
-    "prompt,completion": partial(read_dialogues, task="sft"),
-    "question,answer": read_exam,
-}
-SAVINGS = {
-    **{codec: partial(str.encode, encoding=codec) for codec in ("utf-8-sig", "utf-16", "cp1252")},
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "semicolons": lambda text: text.replace(",", ";").encode(),
-    "title": lambda text: f"Our data\n\n{text}".encode(),
-    "header": lambda text: " {}\n{}".format(text.partition("\n")[0].upper(), text.partition("\n")[2]).encode(),
-    "blank rows": lambda text: text.replace("NA\n", "NA\n\n,\n  \n").encode(),
-    "gzip": lambda text: gzip.compress(text.encode()),
-}
-
-
-@pytest.mark.parametrize("header", READERS)
-def test_every_reader_takes_every_saving(tmp_path, header):
-    text = f'{header}\nIt’s a café,NA\n"Two\nlines",01\n'
-    (path := tmp_path / "我的 data.csv").write_bytes(text.encode())
-    clean = READERS[header](path)
-    assert "It’s a café" in repr(clean) and "Two\\nlines" in repr(clean)
-    for name, saving in SAVINGS.items():
-        path.write_bytes(saving(text))
-        assert READERS[header](path) == clean, name
+READERS = [documents, read_pairs, read_exam]
+READERS += [partial(read_examples, task=task) for task in ("classify", "similarity", "tag", "qa")]
+READERS += [partial(read_dialogues, task=task) for task in ("sft", "dpo", "ppo")]
 
 
 KEYS = st.sampled_from(
@@ -99,13 +72,11 @@ ROWS = st.sampled_from(LAYOUTS).flatmap(
 )
 
 
-@seeded
 @given(ROWS, st.booleans())
 def test_any_json_gives_records_or_a_message(tmp_path_factory, rows, lines):
     path = tmp_path_factory.getbasetemp() / "any.json"
     path.write_text("\n".join(map(json.dumps, rows)) if lines else json.dumps(rows))
-    more = [partial(read_examples, task=task) for task in ("similarity", "tag", "qa")]
-    for reader in [*READERS.values(), *more, *(partial(read_dialogues, task=task) for task in ("dpo", "ppo"))]:
+    for reader in READERS:
         try:
             reader(path)
         except LmlabError as error:
@@ -115,7 +86,6 @@ def test_any_json_gives_records_or_a_message(tmp_path_factory, rows, lines):
 WORDS = st.tuples(st.text("ab#-,\"'好1", min_size=1, max_size=4), st.sampled_from(["O", "B-X", "I-X"]))
 
 
-@seeded
 @given(
     st.lists(st.lists(WORDS, max_size=3), min_size=1, max_size=4), st.sampled_from(" \t"), st.sampled_from(["", "\t"])
 )
@@ -131,7 +101,6 @@ MARKUP = (
 )
 
 
-@seeded
 @given(st.lists(st.sampled_from([*MARKUP.split(), " ", "\n"]), max_size=25))
 def test_any_markup_gives_text_that_keeps_the_prose_before_it(tmp_path_factory, parts):
     (path := tmp_path_factory.getbasetemp() / "any.xml").write_text(dump("Prose.\n\n" + "".join(parts)))

@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from tests.files import write_jsonl
 
 from lmlab import LmlabError
-from lmlab.data.addition import sums
 from lmlab.data.dialogues import read_dialogues
-from lmlab.data.records import Dialogue, Preference, final_answer
+from lmlab.data.records import Dialogue, Preference
 from lmlab.text.chat import Message
 
 TURNS = [("system", "Be brief"), ("user", "你好"), ("assistant", "Hi"), ("user", "Add\n\n1, 2"), ("assistant", "3")]
@@ -19,8 +19,7 @@ WRONG = {"role": "assistant", "content": "4"}
 @pytest.fixture
 def read(tmp_path):
     def read(rows, task="sft", **options):
-        (file := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        return read_dialogues(file, task, **options)
+        return read_dialogues(write_jsonl(tmp_path / "rows.jsonl", rows), task, **options)
 
     return read
 
@@ -65,7 +64,7 @@ def test_every_layout_gives_the_same_preference(row, read):
     assert read([row], "dpo") == [Preference(tuple(Message(*turn) for turn in TURNS[:-1]), "3", "4")]
 
 
-def test_tables_and_lines(read, tmp_path):
+def test_a_row_is_one_exchange_and_a_line_of_text_one_prompt(read, tmp_path):
     expected = [Dialogue((Message("user", "Why, then?"), Message("assistant", "So")))]
     (file := tmp_path / "a.csv").write_bytes(b'\xef\xbb\xbfPrompt;Completion\r\n"Why, then?";So\r\n')
     assert read_dialogues(file, "sft") == read([{"q": "Why, then?", "a": "So"}], source="q", target="a") == expected
@@ -112,11 +111,3 @@ def test_what_is_skipped_is_counted(read, caplog):
 def test_a_file_that_does_not_fit_says_why(row, message, read):
     with pytest.raises(LmlabError, match=message):
         read([row])
-
-
-@pytest.mark.parametrize("steps", [True, False])
-def test_the_sums_are_right_and_different(steps):
-    records = sums(3, 2, steps, 500, 0)
-    assert len(set(records)) == len(records) > 400
-    for (_, problem), (_, answer) in (record.messages for record in records):
-        assert int(final_answer(answer)) == sum(map(int, problem[:-1].split("+"))) and answer.count("=") == 6 * steps

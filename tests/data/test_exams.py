@@ -1,6 +1,5 @@
-import json
-
 import pytest
+from tests.files import jsonl, save, write_jsonl
 
 from lmlab.data.exams import read_exam
 from lmlab.errors import LmlabError
@@ -13,12 +12,7 @@ ROWS = "Who is it?,polish,Polish,{}\nAnd what?,this,that,{}\n"
 
 
 def read(path, text):
-    path.write_text(text, encoding="utf-8")
-    return read_exam(path).items
-
-
-def jsonl(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
+    return read_exam(save(path, text)).items
 
 
 @pytest.mark.parametrize("answers", [("B", "A"), ("(b)", "a."), ("1.0", "0.0"), ("2", "1"), ("Polish", "THIS")])
@@ -65,3 +59,30 @@ def test_answers_may_lie_in_a_second_file(tmp_path):
     assert read(tmp_path / "valid.jsonl", rows) == EXPECTED
     with pytest.raises(LmlabError, match=r"4 rows, but .*valid-labels.lst has 2 lines"):
         read(tmp_path / "valid.jsonl", rows * 2)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"choices": ["x", "y"], "answer": "y"}, {"choices": ["x", "y", "z"], "answer": "x"}],
+        [{"options": '["x", "y"]', "label": 1}, {"options": "['x', 'y', 'z']", "label": 0}],
+        [{"A": "x", "B": "y", "C": None, "Answer": "b"}, {"A": "x", "B": "y", "C": "z", "Answer": "A"}],
+        [{"choices": {"text": ["x", "y"]}, "answerKey": "B"}, {"choices": {"text": ["x", "y", "z"]}, "answerKey": "A"}],
+    ],
+)
+def test_every_layout_gives_the_same_choices(rows, tmp_path):
+    exam = read_exam(write_jsonl(tmp_path / "exam.jsonl", [row | {"question": "q"} for row in rows]))
+    assert [(item["choices"], item["answer"]) for item in exam.items] == [(["x", "y"], 1), (["x", "y", "z"], 0)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"question": "q", "choices": ["x", "y"], "answer": 1}, "numbers from 0 or numbers from 1"),
+        ({"question": "q", "choices": ["x", "y"], "answer": "C"}, "none of its choices"),
+        ({"sentence": "q", "label": 1}, "no exam"),
+    ],
+)
+def test_an_unclear_exam_is_refused(row, message, tmp_path):
+    with pytest.raises(LmlabError, match=message):
+        read_exam(write_jsonl(tmp_path / "exam.jsonl", [row]))

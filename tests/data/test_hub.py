@@ -4,17 +4,15 @@ import hashlib
 import io
 import json
 import re
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import datasets
-import huggingface_hub
 import pyarrow
 import pyarrow.parquet
 import pytest
+from tests.hub import Handler, serving
 
 from lmlab.data.records import Labelled, Pair, Question, Span, Tagged
 from lmlab.errors import LmlabError
@@ -28,7 +26,7 @@ def parquet(texts):
     return buffer.getvalue()
 
 
-class Hub(BaseHTTPRequestHandler):
+class Hub(Handler):
     """Serves `server.files` as the one data set `server.name`."""
 
     def do_GET(self):
@@ -63,41 +61,22 @@ class Hub(BaseHTTPRequestHandler):
     do_HEAD = do_POST = do_GET
 
     def reply(self, status, body=b"", code=""):
-        self.send_response(status)
-        headers = {"Content-Length": len(body), "X-Error-Code": code, "X-Repo-Commit": self.commit, "ETag": '"1"'}
-        for name, value in headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
+        self.send(status, body, {"X-Error-Code": code, "X-Repo-Commit": self.commit, "ETag": '"1"'})
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.name = "someone/stories"
-    server.files = {
-        "train.parquet": parquet([*STORIES, ""]),
-        "validation.parquet": parquet(["Story\n", "", "number\n"]),
-    }
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    # The clients read HF_ENDPOINT when they are imported, so set what they derive from it.
-    url, constants = f"http://127.0.0.1:{server.server_port}", huggingface_hub.constants
-    monkeypatch.setattr(constants, "ENDPOINT", url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setattr(datasets.config, "HF_ENDPOINT", url)
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    server.stop = lambda: (server.shutdown(), server.server_close())
-    yield server
-    server.stop()
+    with serving(Hub, tmp_path / "hub") as server:
+        server.name = "someone/stories"
+        server.files = {
+            "train.parquet": parquet([*STORIES, ""]),
+            "validation.parquet": parquet(["Story\n", "", "number\n"]),
+        }
+        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", server.url)
+        monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
+        monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+        yield server
 
 
 def test_a_data_set_is_read_quietly_and_split(hub, corpus, records, caplog, capfd):

@@ -45,7 +45,7 @@ def test_fifteen_in_a_hundred_are_drawn_anywhere_and_become_mask_random_or_stay_
     assert not np.isin(inputs[hidden][~masked], [1, 2, 3]).any()
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.just(NUMBERS.specials.eos) | st.integers(4, 99), min_size=1, max_size=40), st.integers(0, 99))
 def test_only_words_are_hidden_and_the_targets_give_the_text_back(tokens, seed):
     rows = np.array([tokens])

@@ -1,5 +1,6 @@
 """Files that hold a model: whatever has happened to them, the scores are right or there is a message."""
 
+import gzip
 import re
 import shutil
 from pathlib import Path
@@ -8,14 +9,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.files import save
 
 import lmlab
 from lmlab.bundles.loading import save_estimate
 from lmlab.data import reading
 from lmlab.errors import LmlabError
 from lmlab.models.word2vec import formats
-
-seeded = settings(max_examples=80, derandomize=True, deadline=None)
 
 ARPA = (
     b"\\data\\\nngram 1=4\nngram 2=2\n\n\\1-grams:\n-2\t<unk>\n-99\t<s>\t-0.5\n-1\t</s>\n-0.75\ta\t-0.25\n\n"
@@ -36,7 +36,7 @@ def use(path, kind):
 
 
 @pytest.mark.parametrize("kind", FILES)
-@seeded
+@settings(max_examples=80)
 @given(st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.sampled_from(NOISE)), min_size=1, max_size=2))
 def test_any_edit_gives_finite_numbers_or_a_message(tmp_path_factory, kind, edits):
     raw = bytearray(FILES[kind])
@@ -96,7 +96,42 @@ def test_one_wrong_bit_in_any_file_of_a_bundle_is_noticed(bundle):
 
 
 def test_a_bundle_opens_with_other_line_ends_and_without_checksums(bundle):
+    expected = lmlab.load(bundle).tokenizer.files()
     (bundle / "model.json").write_bytes((bundle / "model.json").read_bytes().replace(b"\n", b"\r\n"))
-    lmlab.load(bundle)
+    assert lmlab.load(bundle).tokenizer.files() == expected
     (bundle / "checksums.json").unlink()
-    lmlab.load(bundle)
+    assert lmlab.load(bundle).tokenizer.files() == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("weights.safetensors", lambda raw: raw[:-9], "damaged"),
+        ("weights.safetensors", lambda raw: raw.replace(b"backbone.norm.", b"backbone.mron."), "do not fit"),
+        ("model.json", lambda raw: raw.replace(b'"layers": 2', b'"layers": 3'), "do not fit"),
+        ("model.json", lambda raw: raw.replace(b'"transformer"', b'"os.system"'), "not known"),
+        ("model.json", lambda raw: raw.replace(b'"format": 1', b'"format": 99'), "Upgrade"),
+        ("model.json", lambda raw: raw[:20], "damaged"),
+    ],
+)
+def test_a_damaged_network_is_refused_with_its_cause(trained_run, tmp_path, file, damage, message):
+    bundle = shutil.copytree(trained_run / "model", tmp_path / "bundle")
+    (bundle / file).write_bytes(damage((bundle / file).read_bytes()))
+    with pytest.raises(LmlabError, match=message):
+        lmlab.load(bundle)
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_a_compressed_file_with_spaces_and_chinese_in_its_path_is_the_same(tmp_path, kind):
+    packed = save(tmp_path / "我的 模型" / "第 1 个.gz", gzip.compress(FILES[kind]))
+    assert use(packed, kind) == use(save(tmp_path / kind, FILES[kind]), kind)
+
+
+@pytest.mark.parametrize(("codec", "word"), [("utf-16", "猫"), ("gb18030", "狗"), ("cp1252", "crème")])
+@pytest.mark.parametrize("kind", ["arpa", "glove", "word2vec"])
+def test_another_encoding_gives_the_right_words_or_a_message(tmp_path, kind, codec, word):
+    path = save(tmp_path / kind, re.sub(r"\ba\b", word, FILES[kind].decode()).encode(codec))
+    try:
+        assert word in lmlab.load(path).tokenizer.words()
+    except LmlabError as error:
+        assert str(path) in str(error)

@@ -2,17 +2,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.data.noise import Noise, NoiseSpec
-from lmlab.data.windows import LikeLengths
 from lmlab.text.vocabulary import WordTokenizer
 
 TOKENIZER = WordTokenizer([*map(str, range(600)), "."])
 SENTINELS, MODES = range(1000, 1100), (2000, 2001, 2002)
 MASK, [STOP] = TOKENIZER.specials.mask, TOKENIZER.encode(".")
-seeded = settings(derandomize=True, deadline=None)
 
 
 def noise(kind, **keys):
@@ -30,7 +28,6 @@ def rebuilt(source, target):
     return [token for own in source.tolist() if own not in MODES for token in spans.pop(own, [own])]
 
 
-@seeded
 @given(st.integers(1, 500), st.floats(0.01, 0.99), st.floats(1, 70), st.integers(0, 999))
 def test_source_and_target_rebuild_the_text(length, share, span, seed):
     for corrupt in (noise("spans", share=share, span=span), noise("mixture")):
@@ -38,7 +35,6 @@ def test_source_and_target_rebuild_the_text(length, share, span, seed):
         assert rebuilt(source, target) == text(length).tolist() and len(source) <= length + 1
 
 
-@seeded
 @given(st.integers(1, 200), st.floats(0.01, 0.99), st.floats(1, 70), st.integers(0, 999))
 def test_infilling_hides_its_share_and_keeps_the_order_within_a_sentence(length, share, span, seed):
     source, target = noise("infilling", share=share, span=span)(text(length), np.random.default_rng(seed))
@@ -78,21 +74,3 @@ def test_each_mode_token_announces_its_denoiser():
         regular = hidden == 60 and hidden / spans < 12
         assert [regular, spans == 1 and source[-1] == 1000, hidden in (60, 200) and not regular][mode]
     assert [round(modes[mode] / 100) for mode in range(3)] == [2, 1, 4]
-
-
-@seeded
-@given(st.lists(st.integers(1, 300), min_size=1, max_size=80), st.integers(1, 900))
-def test_an_epoch_of_batches_by_tokens_visits_each_example_once(lengths, tokens):
-    order = LikeLengths(np.array(lengths), tokens, 0)
-    batches = [order.batch(step) for step in range(order.count, 2 * order.count)]
-    assert all(map(len, batches)) and sorted(np.concatenate(batches)) == list(range(len(lengths)))
-
-
-def test_batches_have_their_tokens_and_like_lengths_and_differ_between_epochs():
-    lengths = np.random.default_rng(0).integers(5, 80, 4000)
-    order = LikeLengths(lengths, 2000, 0)
-    batches = [order.batch(step) for step in range(2 * order.count)]
-    assert all(abs(lengths[batch].sum() - 2000) < 100 for batch in batches)
-    assert np.median([lengths[batch].max() / lengths[batch].min() for batch in batches]) < 1.6
-    assert len(set(map(frozenset, batches))) == len(batches)
-    assert (LikeLengths(lengths, 2000, 0).batch(100) == batches[100]).all()

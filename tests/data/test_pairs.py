@@ -6,6 +6,7 @@ from pathlib import Path
 import datasets
 import pandas
 import pytest
+from tests.files import save
 
 from lmlab.config import compose
 from lmlab.data.pairs import read_pairs
@@ -13,15 +14,12 @@ from lmlab.data.parallel import may_be_read
 from lmlab.data.records import Pair
 from lmlab.errors import LmlabError
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 ENGLISH = [f'A man, aged {age}, says "hello", twice.' for age in range(40)]
 GERMAN = [f'"Hallo", sagt ein Mann, {age} Jahre alt.' for age in range(40)]
 PAIRS = list(map(Pair, ENGLISH, GERMAN))
 SIDES = {"source": "en", "target": "de"}
-
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -31,8 +29,7 @@ def pairs(examples):
 
 def write(name, lines):
     content = "".join(f"{line}\n" for line in lines).encode()
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+    save(name, gzip.compress(content) if name.endswith(".gz") else content)
 
 
 def parallel(source="train.en", target="train.de", part=slice(None)):
@@ -64,7 +61,7 @@ def test_parallel_files_are_found_however_they_are_named(pairs, place, sides):
         ("english.txt", "english.txt german.txt", "english german"),
     ],
 )
-def test_other_conventions_for_the_names(place, files, sides):
+def test_the_side_may_stand_anywhere_in_a_files_name(place, files, sides):
     parallel(*(name.replace("\t", " ") for name in files.split(" ")))
     source, target = sides.split()
     assert read_pairs(Path(place), source=source, target=target) == PAIRS

@@ -1,12 +1,12 @@
 import bz2
 import gzip
-import json
 import lzma
 import random
 
 import pyarrow
 import pyarrow.parquet
 import pytest
+from tests.files import jsonl, save
 
 from lmlab.data import decode_bytes, read_texts, reading
 from lmlab.errors import LmlabError
@@ -16,12 +16,7 @@ TEXT = "\n".join(LINES) + "\n"
 
 
 def read(path, content, unit="document", **options):
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_texts(path, unit=unit, **options))
-
-
-def jsonl(*rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
+    return list(read_texts(save(path, content), unit=unit, **options))
 
 
 @pytest.mark.parametrize("block", [5, 1 << 20])
@@ -78,7 +73,7 @@ def test_windows_1252_is_read_where_its_neighbours_would_give_the_same(tmp_path,
 
 @pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
 def test_compressed_files_are_read_whole_or_refused(tmp_path, suffix, library):
-    packed = library.compress(jsonl({"text": TEXT}).encode())
+    packed = library.compress(jsonl([{"text": TEXT}]).encode())
     assert read(tmp_path / f"a.jsonl.{suffix}", packed) == [TEXT]
     assert read(tmp_path / "no_extension", packed) == [TEXT]
     for damaged in (packed[:-9], TEXT.encode()):
@@ -118,9 +113,9 @@ def test_otherwise_only_a_newline_ends_a_line(tmp_path):
         ("a.jsonl", "[" * 100_000, {}, "line 1: nested too deeply"),
         ("a.txt", "one\ntwo\n", {"text": "body"}, "without columns"),
         ("a.txt", "é\n".encode() + "é\n".encode("cp1252"), {}, "line 2: not UTF-8"),
-        ("a.jsonl", jsonl({"甲": "a", "乙": "b"}), {}, 'Its columns are "甲", "乙": choose with data.text=甲'),
-        ("a.jsonl", jsonl({"text": "a"}), {"text": "body"}, 'no column "body"'),
-        ("a.jsonl", jsonl({"text": "a"}, {"text": [1]}), {}, "line 2.*list, not text"),
+        ("a.jsonl", jsonl([{"甲": "a", "乙": "b"}]), {}, 'Its columns are "甲", "乙": choose with data.text=甲'),
+        ("a.jsonl", jsonl([{"text": "a"}]), {"text": "body"}, 'no column "body"'),
+        ("a.jsonl", jsonl([{"text": "a"}, {"text": [1]}]), {}, "line 2.*list, not text"),
         ("a.parquet", "PAR1 and no more", {}, "damaged"),
         ("a.xml", "<mediawiki><page>", {}, "not a whole MediaWiki dump"),
         ("wiki_00", '<doc id="1" title="A">\nA\n\ntext\n', {}, 'middle of the article "A"'),
@@ -155,12 +150,12 @@ def test_the_text_column_is_found(tmp_path, format, row, text):
     if format == "parquet":
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), path)
     else:
-        path.write_text(jsonl(row))
+        path.write_text(jsonl([row]))
     assert list(read_texts(path, unit="document", text=text)) == ["yes"]
 
 
 def test_rows_without_text_are_skipped_and_counted(tmp_path, caplog):
-    content = jsonl(*({"text": text} for text in [None, "a", " ", float("nan"), "b\ud83d"]), {"other": "c"})
+    content = jsonl([*({"text": text} for text in [None, "a", " ", float("nan"), "b\ud83d"]), {"other": "c"}])
     assert read(tmp_path / "no_extension", content) == ["a", "b\ufffd"]
     assert "rows without text skipped: 4" in caplog.text and "broken characters replaced: 1" in caplog.text
 

@@ -1,22 +1,21 @@
-"""Tables as people save them, written by other libraries and read by ours, and the other way round."""
+"""Tables as people save them, written by other libraries and read by ours."""
 
 import csv
 import gzip
 import io
 import json
-from datetime import datetime
 
 import openpyxl
 import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.files import save
 
 from lmlab.data import read_items, read_texts
 from lmlab.data.inputs import read_inputs
 from lmlab.data.labelled import read_examples
 from lmlab.data.records import Labelled, Rated
-from lmlab.data.tables import FORMATS, Table, write_table
 from lmlab.errors import LmlabError
 
 ROWS = [
@@ -30,11 +29,6 @@ ROWS = [
 EXPECTED = [Labelled(text, None, (label,)) for text, label in ROWS]
 FRAME = pandas.DataFrame(ROWS, columns=["text", "label"])
 CSV = FRAME.to_csv(index=False, lineterminator="\n")
-
-
-def save(path, content):
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
 
 
 def written(method, **options):
@@ -118,20 +112,6 @@ def test_a_column_can_be_taken_from_a_table_saved_as_text(tmp_path):
     assert list(read_texts(save(tmp_path / "a.txt", "nr,said\n1,a b\n"), unit="document", text="said")) == ["a b"]
 
 
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        ("text;id\na, b;1.5\n", "text;id;p\na, b;1.5;0.25\n"),
-        ("text;id\na, b;1,5\n", "text;id;p\na, b;1,5;0,25\n"),
-        ('text,id\na; b,"1,5"\n', 'text,id,p\na; b,"1,5",0.25\n'),
-    ],
-)
-def test_csv_comes_back_with_its_separator_and_decimal_mark(tmp_path, given, expected):
-    table = read_inputs(save(tmp_path / "a.csv", given), "classify", pair=False).table
-    write_table(table.with_columns({"p": [0.25]}), stream := io.StringIO(), "csv")
-    assert stream.getvalue() == expected
-
-
 def test_a_label_merged_over_rows_is_that_of_each(tmp_path):
     book = openpyxl.load_workbook(io.BytesIO(written(FRAME.to_excel, index=False, startrow=2, startcol=1)))
     book.active.merge_cells("C5:C6")
@@ -152,7 +132,7 @@ def test_quotes_are_text_in_a_tsv_file_that_does_not_escape_them(tmp_path, texts
     assert [record.text for record in read_examples(path, "classify")] == texts
 
 
-@settings(max_examples=80, derandomize=True, deadline=None)
+@settings(max_examples=80)
 @given(
     st.lists(st.text("ab ,;|\t\"\n'好", min_size=1).filter(str.strip), min_size=1, max_size=8), st.sampled_from(",;\t")
 )
@@ -164,7 +144,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts, se
     assert [record.text for record in read_examples(path, "classify")] == [text.strip() for text in texts]
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=200)
 @given(
     st.lists(
         st.sampled_from([*'a1 ,;\t"\n\n\r#[]{}:', "text", "label", "B-X", '"text":', "['a']", "1.5"]), max_size=30
@@ -260,52 +240,3 @@ def test_every_row_or_line_is_one_input(tmp_path, name, content, pair, items):
 def test_a_line_without_its_second_text_is_an_error(tmp_path):
     with pytest.raises(LmlabError, match="line 2: 0 tabs"):
         read_inputs(save(tmp_path / "a.txt", "a\tb\nc\n"), "similarity", pair=True)
-
-
-READERS = {
-    "csv": lambda path: pandas.read_csv(path, dtype={"code": str}, keep_default_na=False),
-    "tsv": lambda path: pandas.read_csv(path, sep="\t", dtype={"code": str}, keep_default_na=False),
-    "xlsx": lambda path: pandas.read_excel(path, engine="openpyxl", dtype={"code": str}, keep_default_na=False),
-    "json": lambda path: pandas.read_json(path, dtype=False),
-    "jsonl": lambda path: pandas.read_json(path, lines=True, dtype=False),
-    "parquet": pandas.read_parquet,
-}
-
-
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_written_table_has_the_users_columns_and_the_new_ones(tmp_path, format):
-    source = save(tmp_path / "in.csv", FRAME.assign(code="007").to_csv(index=False))
-    table = read_inputs(source, "classify", pair=False).table.with_columns({"label": ["甲"] * 6, "p": [0.25] * 6})
-    write_table(table, tmp_path / f"out.{format}")
-    expected = FRAME.assign(code="007", predicted_label="甲", p=0.25)
-    assert READERS[format](tmp_path / f"out.{format}").to_dict("split") == expected.to_dict("split")
-
-
-def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    texts = ["=1+1", "@me", "-2+3", " +SUM(A1)", "#N/A", "-5", "a\x01b\rc _x0041_"]
-    table = Table(["text"], [[text] for text in texts])
-    write_table(table, tmp_path / "a.xlsx")
-    assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]} == {"s"}
-    assert list(read_texts(tmp_path / "a.xlsx", unit="document")) == texts
-    write_table(table, tmp_path / "a.csv.gz")
-    content = gzip.decompress((tmp_path / "a.csv.gz").read_bytes()).decode()
-    cells = [cell for (cell,) in csv.reader(io.StringIO(content, newline=""))]
-    assert cells == ["\ufefftext", *(f"'{text}" for text in texts[:4]), *texts[4:]]
-
-
-@pytest.mark.parametrize("format", FORMATS)
-def test_cells_of_any_type_can_be_written(tmp_path, format):
-    cells = [None, float("nan"), 2**63, True, datetime(2024, 1, 2), [{"a": "好"}], {}, b"\xff", "text"]
-    write_table(Table(["text", "", "x", "x"], [["t", cell, cell, {}] for cell in cells]), tmp_path / f"a.{format}")
-    assert READERS[format](tmp_path / f"a.{format}").shape == (len(cells), 4)
-
-
-def test_a_table_that_a_sheet_would_cut_leaves_the_old_file(tmp_path):
-    with pytest.raises(LmlabError, match="32,767"):
-        write_table(Table(["text"], [["a" * 40_000]]), save(tmp_path / "a.xlsx", "old"))
-    assert (tmp_path / "a.xlsx").read_text() == "old"
-
-
-def test_a_text_stream_gets_no_byte_order_mark():
-    write_table(Table(["a", "b"], [["好", [1]]]), stream := io.StringIO(), "tsv")
-    assert stream.getvalue() == "a\tb\n好\t[1]\n"

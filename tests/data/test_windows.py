@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmlab.data import TokenStore
-from lmlab.data.windows import Lanes, Windows, spread_windows
+from lmlab.data.windows import Lanes, LikeLengths, Windows, spread_windows
 
 
 def counting_store(folder, targets):
@@ -13,7 +13,7 @@ def counting_store(folder, targets):
     return TokenStore(folder / "tokens", "<u2", 1, 1, 1, "")
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.integers(1, 1003), st.integers(1, 70), st.integers(0, 99))
 def test_an_epoch_has_every_token_as_a_target_of_the_one_before(tmp_path_factory, targets, context, seed):
     store = counting_store(tmp_path_factory.mktemp("store"), targets)
@@ -51,3 +51,20 @@ def test_validation_windows_span_the_split_without_repeats(tmp_path, limit, coun
     targets = np.concatenate([window[1:] for window in spread_windows(counting_store(tmp_path, 1003), 8, limit)])
     assert len(set(targets)) == len(targets) == count
     assert targets.max() > 880
+
+
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=80), st.integers(1, 900))
+def test_an_epoch_of_batches_by_tokens_visits_each_example_once(lengths, tokens):
+    order = LikeLengths(np.array(lengths), tokens, 0)
+    batches = [order.batch(step) for step in range(order.count, 2 * order.count)]
+    assert all(map(len, batches)) and sorted(np.concatenate(batches)) == list(range(len(lengths)))
+
+
+def test_batches_have_their_tokens_and_like_lengths_and_differ_between_epochs():
+    lengths = np.random.default_rng(0).integers(5, 80, 4000)
+    order = LikeLengths(lengths, 2000, 0)
+    batches = [order.batch(step) for step in range(2 * order.count)]
+    assert all(abs(lengths[batch].sum() - 2000) < 100 for batch in batches)
+    assert np.median([lengths[batch].max() / lengths[batch].min() for batch in batches]) < 1.6
+    assert len(set(map(frozenset, batches))) == len(batches)
+    assert (LikeLengths(lengths, 2000, 0).batch(100) == batches[100]).all()
