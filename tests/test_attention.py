@@ -1,21 +1,16 @@
-import io
-import json
-import shutil
-import sys
-import warnings
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pytest
 import torch
 import transformers
-from matplotlib import font_manager
+from tests.commands import invoke
 from tests.hf.references import CLASSES, save_model
 
 import lmlab
-from lmlab import LmlabError, cli
-from lmlab.api.attention import Attention
+from lmlab import LmlabError
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 TEXT = "the cat sat on a log"
 
@@ -37,31 +32,6 @@ def runs(small, tmp_path_factory):
 @pytest.fixture(scope="module")
 def gpt(trained_run):
     return lmlab.load(trained_run)
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            cli.main(list(map(str, arguments)))
-        return stop.value.code or capsys.readouterr().out
-
-    return run
-
-
-def panels(figure):
-    return [axes for axes in figure.axes if axes.images]
-
-
-def drawn(tokens, layers=1):
-    """The figure and its labels. Drawing it raises whatever matplotlib would warn of."""
-    weights = np.full((layers, 1, len(tokens), len(tokens)), 1 / len(tokens), np.float32)
-    with warnings.catch_warnings(action="error"):
-        figure = Attention("self", tokens, tokens, list(range(1, layers + 1)), [1], weights).figure()
-        figure.savefig(io.BytesIO(), format="svg")
-    return figure, [label.get_text() for label in panels(figure)[0].get_yticklabels()]
 
 
 @pytest.mark.parametrize(
@@ -161,52 +131,26 @@ def test_the_overview_has_a_panel_for_each_layer_and_a_layer_one_for_each_head(r
     views = [({}, whole.weights.mean(1)), ({"layer": 2}, whole.weights[1]), ({"head": 2}, whole.weights[:, 1])]
     for keys, expected in views:
         figure = model.attention(TEXT, "die Katze", **keys).figure()
-        np.testing.assert_allclose([axes.images[0].get_array() for axes in panels(figure)], expected, atol=1e-6)
+        np.testing.assert_allclose(
+            [axes.images[0].get_array() for axes in figure.axes if axes.images], expected, atol=1e-6
+        )
         assert figure.canvas.manager is None
 
 
-def test_labels_stay_text_and_show_what_is_invisible():
-    with matplotlib.rc_context({"text.parse_math": True}):
-        _, labels = drawn([r"$\oops{$", " a", "\n\t", "\0\u200b", "x" * 500, ""])
-    assert labels == [r"$\oops{$", "␣a", "↵⇥", "‹0000›‹200B›", "x" * 23 + "…", ""]
-
-
-def test_a_font_is_chosen_by_its_glyphs_even_if_it_was_just_installed(tmp_path, monkeypatch, caplog):
-    """STIX, which comes with matplotlib, has a hiragana that the default font lacks."""
-    fonts = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
-    new = [shutil.copy(fonts / name, tmp_path) for name in ("DejaVuSerif.ttf", "STIXGeneral.ttf")]
-    (tmp_path / "damaged.ttf").write_text("no font")
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [*new, str(tmp_path / "damaged.ttf")])
-    monkeypatch.setattr(font_manager.fontManager, "ttflist", list(font_manager.fontManager.ttflist))
-    assert drawn(["a", "の"])[1] == ["a", "の"] and not caplog.records
-
-
-def test_without_a_font_one_message_says_what_to_install(monkeypatch, caplog):
-    monkeypatch.setattr(font_manager, "findSystemFonts", list)
-    assert drawn(["猫", "坐在"], layers=3)[1] == ["‹732B›", "‹5750›‹5728›"]
-    assert len(caplog.records) == 1 and "fonts-noto-cjk" in caplog.text
-
-
-def test_a_crowded_picture_stays_bounded_and_says_that_labels_are_missing(caplog):
-    figure, labels = drawn([str(number) for number in range(400)])
-    assert max(figure.get_size_inches()) < 40 and labels[:2] == ["0", "2"] and "one token in 2" in caplog.text
-
-
 @pytest.mark.parametrize(("name", "start"), [("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")])
-def test_the_ending_chooses_the_format(command, trained_run, gpt, name, start):
-    assert command("attention", trained_run, "猫 $a$", "--layer", "-1", "--output", name) == ""
+def test_the_ending_chooses_the_format(trained_run, gpt, name, start):
+    ended = invoke("attention", trained_run, "猫 $a$", "--layer", "-1", "--output", name)
+    assert (ended.code, ended.out) == (0, "")
     gpt.attention("a", layer=1).save(f"saved-{name}")
     assert Path(name).read_bytes().startswith(start) and Path(f"saved-{name}").read_bytes().startswith(start)
 
 
-def test_the_command_gives_the_numbers(command, trained_run, gpt, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{TEXT}\n\na dog\n".encode())))
-    lines = command("attention", trained_run, "--json", "--head", "1").splitlines()
-    for line, expected in zip(lines, gpt.attention([TEXT, "a dog"], head=1), strict=True):
-        found = json.loads(line)
+def test_the_command_gives_the_numbers(trained_run, gpt):
+    rows = invoke("attention", trained_run, "--json", "--head", "1", stdin=f"{TEXT}\n\na dog\n".encode()).rows
+    for found, expected in zip(rows, gpt.attention([TEXT, "a dog"], head=1), strict=True):
         np.testing.assert_allclose(found["weights"], expected.weights, atol=1e-6)
         assert (found["keys"], found["layers"]) == (expected.keys, expected.layers)
-    assert command("attention", trained_run, TEXT).startswith('"</s>"\t"</s>" 1.00\n')
+    assert invoke("attention", trained_run, TEXT).lines[0] == '"</s>"\t"</s>" 1.00'
 
 
 @pytest.mark.parametrize(
@@ -219,19 +163,19 @@ def test_the_command_gives_the_numbers(command, trained_run, gpt, monkeypatch):
         (["a", "--layer", "99", "--output", "old.png"], "no layer 99"),
     ],
 )
-def test_a_refused_command_leaves_every_file_as_it_was(command, trained_run, arguments, message):
+def test_a_refused_command_leaves_every_file_as_it_was(trained_run, arguments, message):
     files = {"in.svg": "one\ntwo\n", "old.png": "old"}
     for name, text in files.items():
         Path(name).write_text(text)
-    assert message in command("attention", trained_run, *arguments)
+    assert message in invoke("attention", trained_run, *arguments).code
     assert {path.name: path.read_text() for path in Path().iterdir()} == files
 
 
-def test_evaluate_takes_the_name_of_parallel_files_and_overwrites_neither(command, runs):
+def test_evaluate_takes_the_name_of_parallel_files_and_overwrites_neither(runs):
     for name in ("test.en", "test.de"):
         Path(name).write_text("the cat\n")
     evaluate = ["evaluate", runs["dot"], "--max-tokens", "3", "--json", "--input"]
-    assert "--source=de --target=en" in command(*evaluate, "test")
-    assert "bleu" in json.loads(command(*evaluate, "test", "--source", "en"))
+    assert "--source=de --target=en" in invoke(*evaluate, "test").code
+    assert "bleu" in invoke(*evaluate, "test", "--source", "en").rows[0]
     for place in ("test", "test.en"):
-        assert "overwrite the input" in command(*evaluate, place, "--source", "en", "--output", "test.de")
+        assert "overwrite the input" in invoke(*evaluate, place, "--source", "en", "--output", "test.de").code

@@ -3,15 +3,15 @@
 import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from tests.commands import imported_by, invoke
 
 import lmlab
-from lmlab import LmlabError, cli, config, plugins
+from lmlab import LmlabError, config, plugins
 from lmlab.extend import ARCHITECTURES, ATTENTIONS, POSITIONS, Layout
 from lmlab.models.networks import parse_architecture
 
@@ -52,15 +52,8 @@ def use(tmp_path, monkeypatch):
     return use
 
 
-def command(*arguments):
-    """The exit code, or the message that stands for 1."""
-    with pytest.raises(SystemExit) as ended:
-        cli.main(arguments)
-    return ended.value.code
-
-
 @pytest.mark.parametrize("name", ["window", "convnet", "slopes"])
-def test_the_commands_of_the_page_train_reload_generate_and_fine_tune(name, use, small, monkeypatch, capsys):
+def test_the_commands_of_the_page_train_reload_generate_and_fine_tune(name, use, small, monkeypatch):
     rows = [f"the {animal} sat {'on a mat ' * (n % 3)}{n},{animal}" for n in range(60) for animal in ("cat", "dog")]
     Path("reviews.csv").write_text("\n".join(["text,label", *rows]))
     for line in SESSIONS[name].splitlines():
@@ -68,43 +61,45 @@ def test_the_commands_of_the_page_train_reload_generate_and_fine_tune(name, use,
         _, verb, *arguments = shlex.split(line)
         tuning = ["trainer=cpu", "trainer.precision=float32", "optim.lr=0.01"]
         budget = [*(tuning if "model=pretrained" in arguments else small), "budget.steps=40", "trainer.validations=1"]
-        assert command(verb, *arguments, *{"check": TINY, "train": budget}.get(verb, [])) == 0
-        assert capsys.readouterr().out or verb == "train"
+        ended = invoke(verb, *arguments, *{"check": TINY, "train": budget}.get(verb, []))
+        assert ended.code == 0 and (ended.out or verb == "train")
 
     model = lmlab.load(f"runs/{name}")
     assert model.score("The cat dog sat on a.").logprob > model.score("The a on sat dog cat.").logprob
     if "predict" in SESSIONS[name]:
         tuned = lmlab.load(f"runs/{name}-reviews")
         assert [found.label for found in tuned.predict(["the cat sat 7", "the dog sat 7"])] == ["cat", "dog"]
-    assert re.search(f"has model.*={name}.*can't express", command("export", f"runs/{name}", "out", "--format", "hf"))
+    assert re.search(
+        f"has model.*={name}.*can't express", invoke("export", f"runs/{name}", "out", "--format", "hf").code
+    )
 
     assert f"{name}.py" not in Path(f"runs/{name}/model/model.json").read_text()
     use(name, ("from lmlab.extend", "1 / 0\nfrom lmlab.extend"))
-    assert command("generate", f"runs/{name}", "The").startswith("LMLAB_PLUGINS: ")
+    assert invoke("generate", f"runs/{name}", "The").code.startswith("LMLAB_PLUGINS: ")
     monkeypatch.delenv("LMLAB_PLUGINS")
-    message = command("generate", f"runs/{name}", "The")
+    message = invoke("generate", f"runs/{name}", "The").code
     assert f"={name}, which is not known. Set LMLAB_PLUGINS" in message and "damaged" not in message
 
 
 def test_a_backbone_that_reads_both_ways_learns_to_fill_masks(use, small):
     use("convnet", BOTH_WAYS)
     job = ["model=convnet", "task=mlm", "budget.steps=20", "run_dir=run", "--config-dir", "conf"]
-    assert not command("train", *small, *job)
+    assert not invoke("train", *small, *job).code
     assert len(lmlab.load("run").fill("The [MASK] sat", top=3)) == 3
 
 
 def test_help_and_estimators_run_no_plugin_and_import_no_torch(use, small):
     use("convnet")
     lmlab.train([*small[:2], "model=ngram", "tokenizer=word", "run_dir=ngram"])
-    script = "import sys, lmlab.cli; lmlab.load('ngram').score('the cat'); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    assert "torch" not in imported_by("import lmlab.cli; lmlab.load('ngram').score('the cat')")
 
 
-def test_check_catches_a_backbone_that_looks_ahead(use, capsys):
+def test_check_catches_a_backbone_that_looks_ahead(use):
     use("convnet", CENTRED)
     assert CENTRED[1] in PAGE
-    assert 'fails "no look ahead"' in command("check", "model=convnet", *TINY, "--config-dir", "conf")
-    assert re.search(r"```text\n(.*)\.\.\.", PAGE)[1] in capsys.readouterr().out
+    ended = invoke("check", "model=convnet", *TINY, "--config-dir", "conf")
+    assert 'fails "no look ahead"' in ended.code
+    assert re.search(r"```text\n(.*)\.\.\.", PAGE)[1] in ended.out
 
 
 GATE = ("self.span = spec.span", "self.span, self.gate = spec.span, nn.Parameter(self.embedding.weight.new_zeros(1))")
@@ -191,7 +186,7 @@ def test_a_plugin_may_also_be_imported(use, monkeypatch):
     monkeypatch.syspath_prepend(".")
     __import__("window")
     plugins.load_plugins()
-    del sys.modules["window"]
+    assert ATTENTIONS.kinds["window"].__name__ == sys.modules.pop("window").Window.__name__
 
 
 @pytest.mark.parametrize(
@@ -213,7 +208,7 @@ def test_a_bad_plugin_is_explained_each_time(text, message, monkeypatch):
         Path("mine.py").write_text(text)
     monkeypatch.setenv("LMLAB_PLUGINS", f"window.py{os.pathsep}mine.py")
     for _ in range(2):
-        assert re.match(f"LMLAB_PLUGINS: .*{message}", command("train", "model=gpt"))
+        assert re.match(f"LMLAB_PLUGINS: .*{message}", invoke("train", "model=gpt").code)
 
 
 @pytest.mark.parametrize(
@@ -227,4 +222,4 @@ def test_a_bad_plugin_is_explained_each_time(text, message, monkeypatch):
 )
 def test_bad_settings_of_a_variant_are_refused(attention, message, use):
     use("window")
-    assert message in command("train", "model=gpt", f"model.attention={attention}")
+    assert message in invoke("train", "model=gpt", f"model.attention={attention}").code

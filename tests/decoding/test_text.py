@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from tests.decoding.toys import BYTES, Pieces, Words, constant, random_model, reciting
 
@@ -9,14 +9,12 @@ from lmlab.text.subword import SubwordTokenizer
 from lmlab.text.vocabulary import CharTokenizer
 
 TOKENIZER = Pieces([*BYTES, "ab", "aab", " cat", " cats", " sat", "文".encode()[1:] + b"a"])
-repeatable = settings(derandomize=True, deadline=None, database=None)
 
 
 def recite(text, tokenizer=TOKENIZER):
     return Model(reciting(tokenizer.encode(text), tokenizer.size), tokenizer)
 
 
-@repeatable
 @given(st.text("ab 文é🙂\n", max_size=20))
 def test_streamed_characters_are_whole(text):
     parts = list(recite(text).stream())
@@ -24,7 +22,6 @@ def test_streamed_characters_are_whole(text):
     assert all(parts)
 
 
-@repeatable
 @given(st.lists(st.sampled_from(BYTES[0x61:0x62] + [bytes([b]) for b in "文🙂\ufffd".encode()]), max_size=40))
 def test_any_bytes_stream_as_they_decode(pieces):
     ids = [TOKENIZER.pieces.index(piece) for piece in [*pieces, b"."]]
@@ -35,7 +32,6 @@ def test_a_character_cut_off_by_the_limit_is_dropped():
     assert recite("a文🙂").generate(max_tokens=6).text == "a文"
 
 
-@repeatable
 @given(st.text("ab文", max_size=16), st.text("ab文", min_size=1, max_size=4))
 def test_text_ends_before_a_stop_string_that_never_shows(text, stop):
     model = recite(text)

@@ -4,13 +4,12 @@ import hashlib
 import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
 from huggingface_hub import constants
 from tests.hf.references import edit, save_model
+from tests.hub import Handler, serving
 
 from lmlab.bundles.hf import read_model
 from lmlab.errors import LmlabError
@@ -18,7 +17,7 @@ from lmlab.errors import LmlabError
 NAME = "someone/tiny"
 
 
-class Hub(BaseHTTPRequestHandler):
+class Hub(Handler):
     """Serves `server.folder` as the one model NAME."""
 
     def do_GET(self):
@@ -30,37 +29,19 @@ class Hub(BaseHTTPRequestHandler):
         else:
             status, code = (200, "") if file.is_file() else (404, self.server.no_file)
         body = file.read_bytes() if status == 200 else b""
-        self.send_response(status)
-        headers = {"Content-Length": len(body), "X-Error-Code": code, "X-Repo-Commit": "1" * 40}
-        for name, value in (headers | {"ETag": hashlib.sha1(body).hexdigest()}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+        self.send(
+            status, body, {"X-Error-Code": code, "X-Repo-Commit": "1" * 40, "ETag": hashlib.sha1(body).hexdigest()}
+        )
 
     do_HEAD = do_GET
 
-    def log_message(self, *arguments):
-        pass
-
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.folder, server.asked, server.no_file = tmp_path / "served", [], "EntryNotFound"
-    save_model(server.folder, "bert", "classify")
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    # The client reads HF_ENDPOINT when it is imported, so set what it derives from it.
-    url = f"http://127.0.0.1:{server.server_port}"
-    monkeypatch.setattr(constants, "ENDPOINT", url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.chdir(tmp_path)
-    server.stop = lambda: (server.shutdown(), server.server_close())
-    yield server
-    server.stop()
+def hub(tmp_path, in_empty_folder):
+    with serving(Hub, tmp_path / "cache") as server:
+        server.folder, server.asked, server.no_file = tmp_path / "served", [], "EntryNotFound"
+        save_model(server.folder, "bert", "classify")
+        yield server
 
 
 def downloaded(hub):

@@ -1,12 +1,11 @@
 import json
-import subprocess
-import sys
 from fractions import Fraction
 
 import pytest
 import torch
 from msgspec.structs import astuple
 from safetensors.torch import load_file, save_file
+from tests.commands import imported_by
 from tests.hf.references import CAUSAL, LABELS, SHAPES, TEXTS, edit, largest_difference, save_model, tokenizer_of
 from transformers import AutoTokenizer
 
@@ -248,5 +247,4 @@ def test_what_counts_as_a_model_is_decided_without_torch(tmp_path, monkeypatch):
     (tmp_path / "theirs" / "config.json").write_text("{}")
     assert all(map(is_model, ["theirs", "gpt2", "Qwen/Qwen3-0.6B"]))
     assert not any(map(is_model, ["runs", "runs/ours", "a/b/c", "./gpt2", "vectors.txt", "", str(tmp_path / "none")]))
-    code = "import sys, lmlab.bundles.hf as hf; hf.is_model('gpt2'); sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    assert "torch" not in imported_by("import lmlab.bundles.hf as hf; hf.is_model('gpt2')")

@@ -11,8 +11,8 @@ import torch
 import transformers
 from msgspec import structs
 from safetensors.torch import load_file, save_file
+from tests.hf.own_models import AWKWARD, awkward_text, random_model
 from tests.hf.references import CORPUS, PAIRS, TEXTS, draw_weights, edit, tokenizer_of
-from tests.hf.test_export import AWKWARD, awkward_text, learn, random_model
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import lmlab
@@ -82,11 +82,6 @@ def own_model(name, tokenizer, *overrides):
     for name in weights.keys() & {TABLE, "head.weight"}:  # No bytes: programs differ on broken UTF-8.
         weights[name].data[4:260] *= 0.01 if tokenizer.kind == "bpe" else 1
     return replace(stored, weights={name: weight.detach() for name, weight in weights.items()})
-
-
-@pytest.fixture(scope="module")
-def pieces():
-    return learn("bpe")
 
 
 def read(source):

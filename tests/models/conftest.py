@@ -1,8 +1,6 @@
 import pytest
-import torch
+from tests.models.networks import random_network
 
-from lmlab import config
-from lmlab.models.networks import parse_architecture
 from lmlab.objectives.causal import CausalModel
 
 VARIANTS = {
@@ -16,18 +14,8 @@ VARIANTS = {
 
 @pytest.fixture(scope="session")
 def make_network():
-    """A network with 50 tokens and every weight random: fresh ones have zeros that would hide faults."""
-
-    def make(*overrides):
-        shape = ["model.width=32", "model.heads=4", "model.context=24"]
-        torch.manual_seed(0)
-        network = CausalModel(parse_architecture(config.compose([*shape, *overrides])["model"]), 50)
-        with torch.no_grad():
-            for weight in network.parameters():
-                weight.normal_(mean=float(weight.ndim == 1) / 2, std=0.25)
-        return network.eval()
-
-    return make
+    shape = ["model.width=32", "model.heads=4", "model.context=24"]
+    return lambda *overrides: random_network(CausalModel, [*shape, *overrides])
 
 
 @pytest.fixture(params=VARIANTS)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from msgspec.structs import replace
+from tests.models.networks import CPU
 from torch import nn
 from torch.nn import functional as F
 
@@ -14,7 +15,6 @@ from lmlab.objectives.two_way import TwoWayBatch, TwoWayModel
 from lmlab.text.segmented import CasedTokenizer
 from lmlab.text.spelling import opened
 
-CPU = torch.device("cpu")
 SPEC = ElmoSpec("elmo", 12, 8, False, 6, 0.0, 0, layers=2, characters=4, filters=(3, 4, 5), highways=2)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from tests.models.networks import CPU, random_tokens
 
 from lmlab.nn.layout import Layout
 from lmlab.objectives.language_model import NeuralLanguageModel
@@ -9,12 +10,8 @@ from lmlab.objectives.language_model import NeuralLanguageModel
 @torch.no_grad()
 def uncached(network, tokens):
     """The logits after these tokens, by one plain pass."""
-    hidden = network.backbone(torch.tensor(tokens), Layout.of([len(tokens)], torch.device("cpu"))).hidden
+    hidden = network.backbone(torch.tensor(tokens), Layout.of([len(tokens)], CPU)).hidden
     return network.head(hidden[-1])
-
-
-def random_tokens(*lengths):
-    return [np.random.default_rng(length).integers(50, size=length).tolist() for length in lengths]
 
 
 @pytest.mark.parametrize("lengths", [(3,), (4, 4), (1, 9, 5)])

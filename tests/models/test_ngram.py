@@ -2,14 +2,13 @@ import json
 import math
 import random
 import shutil
-import subprocess
-import sys
 from collections import Counter, defaultdict
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
+from tests.commands import imported_by
 from tests.models.ngrams import SENTENCES, TOY, fit, sentences, stream
 
 import lmlab
@@ -213,9 +212,6 @@ def test_a_bundle_with_another_tokenizer_or_order_is_refused(bundle):
 
 
 def test_training_and_scoring_import_neither_torch_nor_numba(text_file, tmp_path):
-    script = (
-        "import sys, lmlab; lmlab.train(sys.argv[1:]).load().score('The cat');"
-        "print(*{'torch', 'numba', 'pyarrow'} & set(sys.modules))"
-    )
+    code = "import lmlab; lmlab.train(sys.argv[1:]).load().score('The cat')"
     overrides = ["experiment=kenlm", f"data.train={text_file}", f"run_dir={tmp_path}"]
-    assert subprocess.check_output([sys.executable, "-c", script, *overrides], text=True).strip() == ""
+    assert not imported_by(code, *overrides) & {"torch", "numba", "pyarrow"}

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from tests.models.networks import CPU, random_network, random_tokens
 from torch.nn import functional as F
 
-from lmlab import LmlabError, config
-from lmlab.models.networks import parse_architecture
+from lmlab import LmlabError
 from lmlab.nn.layout import Layout
 from lmlab.objectives.causal import CausalBatch, CausalModel
 from lmlab.objectives.language_model import NeuralLanguageModel
 
-CPU = torch.device("cpu")
 VARIANTS = [
     ["model=rnn"],
     ["model=gru", "model.layers=2", "model.tied=true"],
@@ -21,13 +20,7 @@ VARIANTS = [
 
 
 def build(*overrides):
-    torch.manual_seed(0)
-    values = config.compose(["model.width=16", "model.embedding=8", "model.context=6", *overrides])
-    network = CausalModel(parse_architecture(values["model"]), 50)
-    with torch.no_grad():
-        for weight in network.parameters():
-            weight.normal_(std=0.25)
-    return network.eval()
+    return random_network(CausalModel, ["model.width=16", "model.embedding=8", "model.context=6", *overrides], gain=0)
 
 
 @pytest.fixture(params=VARIANTS, ids=" ".join, scope="module")
@@ -63,10 +56,6 @@ def by_the_equations(network, tokens):
                 h = z * h + (1 - z) * (wx.chunk(3)[2] + r * uh.chunk(3)[2]).tanh()
             inputs[place] = h + x if depth else h
     return backbone.projection(torch.stack(inputs)) @ network.head.weight.T + network.head.bias
-
-
-def random_tokens(*lengths):
-    return [np.random.default_rng(length).integers(50, size=length).tolist() for length in lengths]
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 3])

@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 import transformers
+from tests.models.networks import CPU
 from torch.nn import functional as F
 
 from lmlab import config
@@ -10,8 +11,6 @@ from lmlab.models.networks import parse_architecture
 from lmlab.nn.layout import Layout
 from lmlab.nn.positions import Geometry, Relative, Sinusoidal
 from lmlab.objectives.causal import CausalBatch, CausalModel
-
-CPU = torch.device("cpu")
 
 
 def read(network, tokens, **options):

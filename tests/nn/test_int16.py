@@ -56,7 +56,7 @@ def test_a_product_of_any_shape_is_close_to_that_in_float64(pack, rows, columns,
 
 
 @pytest.mark.parametrize(("rows", "columns", "depth"), [(0, 5, 3), (5, 0, 3), (3, 5, 0)])
-def test_empty_operands(pack, rows, columns, depth):
+def test_a_product_with_an_empty_side_is_that_of_pytorch(pack, rows, columns, depth):
     left, right = torch.ones(rows, depth), torch.ones(columns, depth)
     assert torch.equal(product(pack(left), pack(right)), left @ right.T)
 

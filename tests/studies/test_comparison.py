@@ -3,14 +3,13 @@ import json
 import math
 import shutil
 import statistics
-import subprocess
-import sys
 
 import pytest
+from tests.commands import imported_by, invoke
+from tests.training.runs import metrics
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +29,7 @@ def runs(small, text_file, trained_run, tmp_path_factory):
 
 
 def figure(run, name="val/bits_per_byte"):
-    return json.loads((run / "metrics.json").read_bytes())[name]
+    return metrics(run)[name]
 
 
 def test_generations_are_ranked_by_bits_per_byte_and_seeds_are_grouped(runs):
@@ -68,12 +67,10 @@ def test_without_the_cache_there_is_all_but_the_chart_of_context(runs, tmp_path,
     assert "One prompt" in page and "How far back" not in page and "not in this cache" in caplog.text
 
 
-def test_the_command_gives_a_table_a_csv_file_and_a_page(runs, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_the_command_gives_a_table_a_csv_file_and_a_page(runs, tmp_path, in_empty_folder):
     named = shutil.copytree(runs["fourgram"], "=1+1")
-    with pytest.raises(SystemExit, match="0"):
-        main(["compare", named, str(runs["gpt"]), "--prompt", "<i>The"])
-    out, (folder,) = capsys.readouterr().out, tmp_path.glob("reports/*")
+    out = "\n".join(invoke("compare", named, runs["gpt"], "--prompt", "<i>The").lines)
+    (folder,) = tmp_path.glob("reports/*")
     text = lmlab.load(runs["gpt"]).generate("<i>The", max_tokens=60, temperature=0.8, seed=0).text
     assert f"{figure(runs['gpt']):.4g}" in out and json.dumps(text, ensure_ascii=False) in out
     rows = csv.DictReader((folder / "comparison.csv").read_text("utf-8-sig").splitlines())
@@ -91,8 +88,7 @@ def test_no_run_is_overwritten_and_what_is_no_run_is_named(runs, tmp_path):
 
 
 def test_the_table_needs_no_torch(runs):
-    code = "import lmlab, sys; print(lmlab.compare(sys.argv[1:])); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code, runs["gpt"], runs["fourgram"]], check=True)
+    assert "torch" not in imported_by("import lmlab; print(lmlab.compare(sys.argv[1:]))", runs["gpt"], runs["fourgram"])
 
 
 def test_compute_is_six_times_the_weights_that_a_token_meets_and_its_attention(runs):

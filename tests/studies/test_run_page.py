@@ -8,18 +8,13 @@ import subprocess
 import numpy as np
 import pytest
 from matplotlib.image import imread
+from tests.files import write_csv
 
 import lmlab
 from lmlab.report.word_map import map_words
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)>&amp;"
 TINY = ["model.width=32", "model.context=64", "tokenizer=char", "trainer=cpu", "budget.steps=20", "data=files"]
-
-
-def table(path, rows):
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(rows)
-    return path
 
 
 def cells(page, section):
@@ -32,8 +27,8 @@ def cells(page, section):
 def classifier(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     rows = [[f"{word} {n}", label] for n in range(20) for word, label in (("好 good", "<b>好"), ("bad", "坏"))]
-    train = table(folder / "train.csv", [["text", "label"], *rows])
-    val = table(folder / "val.csv", [["text", "label"], ["好 good", "<b>好"], [MARKUP, "<b>好"], [MARKUP, "坏"]])
+    train = write_csv(folder / "train.csv", [["text", "label"], *rows])
+    val = write_csv(folder / "val.csv", [["text", "label"], ["好 good", "<b>好"], [MARKUP, "<b>好"], [MARKUP, "坏"]])
     job = ["model=gpt", "task=classify", *TINY, f"data.train={train}", f"data.val={val}", "data.test=none"]
     return lmlab.train([*job, f"run_dir={folder / 'run'}"]).path, val
 
@@ -69,7 +64,7 @@ def test_a_browser_shows_users_text_as_text_and_draws_the_curves(classifier, tmp
 
 
 def test_a_translators_page_has_alignments_that_add_up(tmp_path):
-    pairs = table(tmp_path / "a.csv", [["source", "target"], *([f"a{n}", f"{n}b"] for n in range(100))])
+    pairs = write_csv(tmp_path / "a.csv", [["source", "target"], *([f"a{n}", f"{n}b"] for n in range(100))])
     run = lmlab.train(["model=transformer", *TINY, f"data.train={pairs}", f"run_dir={tmp_path / 'run'}"])
     body = (run.path / "report.html").read_text("utf-8").partition("<h2>Alignments")[2]
     totals = [sum(map(int, shares)) for row in body.split("<tr>") if (shares := re.findall(r'title="(\d+)%', row))]

@@ -4,10 +4,11 @@ import shutil
 import numpy as np
 import pytest
 import yaml
+from tests.commands import invoke
+from tests.training.runs import metrics
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.cli import main
 from lmlab.studies.law import Cost, Law, fit_law
 
 LAWS = [Law(1.69, 406.4, 410.7, 0.34, 0.28), Law(2.5, 900.0, 4000.0, 0.5, 0.6)]
@@ -47,11 +48,10 @@ def runs(trained_run, tmp_path):
     return sorted(tmp_path.iterdir())
 
 
-def test_the_command_names_the_best_size_and_plots_exams(runs, tmp_path, capsys):
+def test_the_command_names_the_best_size_and_plots_exams(runs, tmp_path):
     (exam := tmp_path / "exam.csv").write_text("sentence_good,sentence_bad\nThe cat dog.,Dog dog The.\n")
-    with pytest.raises(SystemExit, match="0"):
-        main(["scaling", *map(str, runs), "--flops=6e16", "--json", f"--tasks={exam}", f"--output={tmp_path / 'a'}"])
-    found, (_, A, B, a, b) = json.loads(capsys.readouterr().out), vars(LAWS[0]).values()
+    [found] = invoke("scaling", *runs, "--flops=6e16", "--json", f"--tasks={exam}", f"--output={tmp_path / 'a'}").rows
+    _, A, B, a, b = vars(LAWS[0]).values()
     assert found["parameters"] == pytest.approx((a * A / (b * B) * 1e16**b) ** (1 / (a + b)), rel=0.01)
     assert 6 * found["parameters"] * found["tokens"] == pytest.approx(6e16)
     assert "accuracy by compute" in (tmp_path / "a/report.html").read_text("utf-8")
@@ -69,7 +69,7 @@ def test_too_few_runs_and_other_text_are_refused(runs):
 
 def test_runs_that_get_worse_with_more_tokens_give_no_advice(runs):
     for run in runs:
-        figures = json.loads((run / "metrics.json").read_bytes())
+        figures = metrics(run)
         (run / "metrics.json").write_text(json.dumps(figures | {"val/loss": figures["train/tokens"] ** 0.01}))
     with pytest.raises(LmlabError, match="no scaling law"):
         lmlab.scaling(runs)
