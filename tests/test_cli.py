@@ -1,4 +1,3 @@
-import io
 import json
 import logging
 import os
@@ -7,15 +6,20 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
+from typing import get_args
 
 import openpyxl
 import pytest
+from tests.commands import invoke
 from tests.decoding.toys import BYTES, Pieces, Words, random_model
+from tests.files import save
 
 from lmlab import cli
-from lmlab.api import Model
+from lmlab.api import ExportFormat, Model
 from lmlab.bundles.loading import Parts
 from lmlab.errors import LmlabError
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 ROOT = Path(__file__).parent.parent
 WORDS = Words("the cat sat 猫")
@@ -27,33 +31,6 @@ def model(monkeypatch):
     model = Model(random_model(WORDS.size, eos=-2), WORDS)
     monkeypatch.setattr(cli.calls, "load", lambda *args, **options: model)
     return model
-
-
-@pytest.fixture
-def lmlab(monkeypatch, capsys, tmp_path):
-    """Run a command in this process and in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*args, stdin=b""):
-        if isinstance(stdin, bytes):
-            with Path(os.devnull).open() as null:
-                stdin = io.TextIOWrapper(io.BytesIO(stdin))
-                stdin.fileno = null.fileno
-                return run(*args, stdin=stdin)
-        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
-            patch.setattr(sys, "stdin", stdin)
-            patch.setattr(logging.getLogger("lmlab"), "handlers", [])  # as in a new process: pytest has its own
-            patch.setattr(logging.getLogger("lmlab"), "propagate", False)
-            cli.main([str(arg) for arg in args])
-        out, err = capsys.readouterr()
-        return SimpleNamespace(code=stopped.value.code, out=out, err=err)
-
-    return run
-
-
-def rows(result):
-    assert not result.code, result
-    return [json.loads(line, parse_constant=pytest.fail) for line in result.out.removesuffix("\n").split("\n")]
 
 
 def python(*args, **options):
@@ -106,68 +83,68 @@ def test_a_closed_pipe_is_quiet(trained_run):
     assert b"Traceback" not in result.stderr
 
 
-def test_generate_prints_the_prompt_and_what_the_api_gives(lmlab, model):
+def test_generate_prints_the_prompt_and_what_the_api_gives(model):
     flags = ["--seed=1", "--max-tokens=9", "--temperature=2", "--top-k=4", "--top-p=.9", "--repetition-penalty=1.5"]
     settings = {"seed": 1, "max_tokens": 9, "temperature": 2, "top_k": 4, "top_p": 0.9, "repetition_penalty": 1.5}
     expected = model.generate("the\n猫", **settings)
     assert expected.text
-    assert lmlab("generate", "m", "the\n猫", *flags).out == f"the\n猫{expected.text}\n"
-    assert rows(lmlab("generate", "m", "the\n猫", *flags, "--json")) == [asdict(expected)]
+    assert invoke("generate", "m", "the\n猫", *flags).out == f"the\n猫{expected.text}\n"
+    assert invoke("generate", "m", "the\n猫", *flags, "--json").rows == [asdict(expected)]
 
 
-def test_a_file_and_standard_input_give_a_result_for_each_line(lmlab, model):
+def test_a_file_and_standard_input_give_a_result_for_each_line(model):
     raw = "the 猫\r\n\r\ncat\u2028sat\r\n".encode("gb18030")
     Path("prompts.txt").write_bytes(raw)
     expected = model.generate(["the 猫", "", "cat\u2028sat"], beams=2, stop=["cat", "猫"])
     command = ["generate", "m", "--beams=2", "--stop=cat", "--stop=猫", "--encoding=gb18030", "--json"]
-    assert rows(lmlab(*command, stdin=raw)) == rows(lmlab(*command, "--input=prompts.txt")) == [*map(asdict, expected)]
+    assert invoke(*command, stdin=raw).rows == invoke(*command, "--input=prompts.txt").rows == [*map(asdict, expected)]
 
 
-def test_generate_with_no_input_starts_from_nothing(lmlab, model):
-    assert lmlab("generate", "m", "--seed=0").out == model.generate(seed=0).text + "\n"
+def test_generate_with_no_input_starts_from_nothing(model):
+    assert invoke("generate", "m", "--seed=0").out == model.generate(seed=0).text + "\n"
 
 
-def test_next_lists_tokens_and_names_their_context_when_there_may_be_several(lmlab, model):
-    assert rows(lmlab("next", "m", "the", "--top=3", "--json")) == [*map(asdict, model.next("the", top=3))]
-    listed = rows(lmlab("next", "m", "--top=2", "--json", stdin=b"the\ncat\n"))
+def test_next_lists_tokens_and_names_their_context_when_there_may_be_several(model):
+    assert invoke("next", "m", "the", "--top=3", "--json").rows == [*map(asdict, model.next("the", top=3))]
+    listed = invoke("next", "m", "--top=2", "--json", stdin=b"the\ncat\n").rows
     assert [row["context"] for row in listed] == ["the", "the", "cat", "cat"]
-    token, probability = lmlab("next", "m", "the", "--top=1").out.split("\t")
+    token, probability = invoke("next", "m", "the", "--top=1").out.split("\t")
     assert (json.loads(token), float(probability)) == (listed[0]["token"], pytest.approx(listed[0]["probability"]))
 
 
 @pytest.mark.parametrize("tokenizer", [WORDS, Pieces(BYTES)], ids=["lines", "document"])
 @pytest.mark.parametrize("flags", [[], ["--lines"], ["--unit=line"], ["--no-bos", "--no-eos", "--tokens"]], ids=str)
-def test_score_is_the_same_from_an_argument_a_file_and_standard_input(lmlab, model, tokenizer, flags):
+def test_score_is_the_same_from_an_argument_a_file_and_standard_input(model, tokenizer, flags):
     model.tokenizer, model.parts = tokenizer, Parts(tokenizer, random_model(tokenizer.size))
     text, command = "the cat\n\nsat 猫\n", ["score", "m", "--json", *flags]
     Path("text.txt").write_bytes(text.encode())
-    scores = rows(lmlab(*command, text))
-    assert scores == rows(lmlab(*command, "--input=text.txt")) == rows(lmlab(*command, stdin=text.encode()))
+    scores = invoke(*command, text).rows
+    assert scores == invoke(*command, "--input=text.txt").rows == invoke(*command, stdin=text.encode()).rows
     assert len(scores) == (3 if "--lines" in flags else 1)
     assert {"logprob", "log10prob", "tokens", "perplexity", "word_perplexity", "bits_per_byte"} < set(scores[0])
 
 
-def test_score_passes_ids_through(lmlab, model):
+def test_score_passes_ids_through(model):
     lines = b"u1-a the cat\nu1-b\tthe sat\nu2\n"
-    scores = rows(lmlab("score", "m", "--lines", "--ids", "--json", stdin=lines))
+    scores = invoke("score", "m", "--lines", "--ids", "--json", stdin=lines).rows
     expected = zip(["u1-a", "u1-b", "u2"], model.score(["the cat", "the sat", ""]), strict=True)
     assert [(row["id"], row["logprob"]) for row in scores] == [(name, score.logprob) for name, score in expected]
-    name, logprob, *_ = lmlab("score", "m", "--ids", stdin=lines).out.split("\t")
+    name, logprob, *_ = invoke("score", "m", "--ids", stdin=lines).out.split("\t")
     assert (name, float(logprob)) == ("u1-a", pytest.approx(scores[0]["logprob"]))
 
 
-def test_score_reads_a_column_of_a_table(lmlab, model):
+def test_score_reads_a_column_of_a_table(model):
     Path("rows.jsonl").write_text('{"a": "the cat", "b": "sat"}\n{"a": "cat", "b": "the"}\n')
-    [row] = rows(lmlab("score", "m", "--input=rows.jsonl", "--column=b", "--json"))
+    [row] = invoke("score", "m", "--input=rows.jsonl", "--column=b", "--json").rows
     assert row["logprob"] == model.score("sat\nthe").logprob
 
 
-def test_a_row_of_a_table_is_one_prompt(lmlab, model):
+def test_a_row_of_a_table_is_one_prompt(model):
     Path("rows.jsonl").write_text('{"text": "the\\ncat"}\n{"text": ""}\n{"text": "sat"}\n')
-    result = lmlab("generate", "m", "--input=rows.jsonl", "--json")
-    assert [row["prompt"] for row in rows(result)] == ["the\ncat", "sat"]
+    result = invoke("generate", "m", "--input=rows.jsonl", "--json")
+    assert [row["prompt"] for row in result.rows] == ["the\ncat", "sat"]
     assert "skipped: 1" in result.err
-    assert len(rows(lmlab("score", "m", "--input=rows.jsonl", "--format=text", "--lines", "--json"))) == 3
+    assert len(invoke("score", "m", "--input=rows.jsonl", "--format=text", "--lines", "--json").rows) == 3
 
 
 @pytest.mark.parametrize("command", ["generate", "score"])
@@ -175,39 +152,39 @@ def test_a_row_of_a_table_is_one_prompt(lmlab, model):
     ("content", "message"),
     [(b"", "holds no text"), (b"cr\xe8me noire", "--encoding="), (b'{"a": "x", "b": "y"}', "--column=")],
 )
-def test_a_file_that_cannot_be_read_names_the_way_out(lmlab, model, command, content, message):
+def test_a_file_that_cannot_be_read_names_the_way_out(model, command, content, message):
     Path("input").write_bytes(content)
-    assert message in lmlab(command, "m", "--input=input").code
+    assert message in invoke(command, "m", "--input=input").code
 
 
-def test_output_goes_to_the_file_alone(lmlab, model):
+def test_output_goes_to_the_file_alone(model):
     Path("out.txt").write_text("old")
-    assert lmlab("next", "m", "猫", "--output=out.txt").out == ""
-    assert Path("out.txt").read_text("utf-8") == lmlab("next", "m", "猫").out
+    assert invoke("next", "m", "猫", "--output=out.txt").out == ""
+    assert Path("out.txt").read_text("utf-8") == invoke("next", "m", "猫").out
     assert [path.name for path in Path().iterdir()] == ["out.txt"]
 
 
-def test_output_never_overwrites_the_input_or_the_model(lmlab, model):
+def test_output_never_overwrites_the_input_or_the_model(model):
     Path("m").mkdir()
     for path in (Path("in.txt"), Path("m/metrics.json")):
         path.write_text("the cat\n")
     Path("link.txt").hardlink_to("in.txt")
     for output in ("in.txt", "m/../in.txt", "link.txt", "m/metrics.json"):
-        assert "would overwrite" in lmlab("score", "m", "--input=in.txt", "--output", output).code
+        assert "would overwrite" in invoke("score", "m", "--input=in.txt", "--output", output).code
     with Path("in.txt").open() as stdin:
-        assert "would overwrite" in lmlab("score", "m", "--output=in.txt", stdin=stdin).code
+        assert "would overwrite" in invoke("score", "m", "--output=in.txt", stdin=stdin).code
     assert Path("in.txt").read_text() == Path("m/metrics.json").read_text() == "the cat\n"
 
 
 @pytest.mark.parametrize(("error", "code"), [(KeyboardInterrupt(), 130), (LmlabError("no good"), "no good")])
-def test_a_failure_leaves_no_half_written_file(lmlab, model, error, code):
+def test_a_failure_leaves_no_half_written_file(model, error, code):
     def fail(*_):
         raise error
 
     model.language_model.step = fail
     Path("old.txt").write_text("old")
     for output in ("old.txt", "new.txt"):
-        assert lmlab("generate", "m", "the", "--seed=0", "--output", output).code == code
+        assert invoke("generate", "m", "the", "--seed=0", "--output", output).code == code
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"old.txt": "old"}
 
 
@@ -226,19 +203,19 @@ def test_a_failure_leaves_no_half_written_file(lmlab, model, error, code):
         (["train", "seed=1,2"], "add -m"),
     ],
 )
-def test_a_mistake_is_one_line(lmlab, model, args, message):
-    result = lmlab(*args)
-    assert message in result.code  # Python prints an exit code that is text, and exits with 1
+def test_a_mistake_is_one_line(model, args, message):
+    result = invoke(*args)
+    assert message in result.code
     assert "\n" not in result.code
     assert result.out == ""
 
 
-def test_a_missing_model_is_one_line(lmlab):
-    assert "nowhere" in lmlab("generate", "./nowhere", "a").code
+def test_a_missing_model_is_one_line():
+    assert "nowhere" in invoke("generate", "./nowhere", "a").code
 
 
 @pytest.mark.parametrize("command", ["train", "prepare"])
-def test_overrides_arrive_as_typed_with_flags_anywhere(lmlab, monkeypatch, command):
+def test_overrides_arrive_as_typed_with_flags_anywhere(monkeypatch, command):
     calls, overrides = [], ["run_dir=文 (1)/a=b", "+x=[1,2]", "~y", "data.train=*.txt"]
 
     def record(*args):
@@ -247,18 +224,18 @@ def test_overrides_arrive_as_typed_with_flags_anywhere(lmlab, monkeypatch, comma
 
     monkeypatch.setattr("lmlab.run", SimpleNamespace(**{command: record}), raising=False)
     for place in (0, 2, 4):
-        result = lmlab(command, *overrides[:place], "--config-dir", "mine", *overrides[place:])
+        result = invoke(command, *overrides[:place], "--config-dir", "mine", *overrides[place:])
         assert (result.code, result.out, result.err) == (0, "", "working\n")
     assert calls == [(tuple(overrides), Path("mine"))] * 3
 
 
-def test_train_py_prints_the_config_that_lmlab_train_does(lmlab):
+def test_train_py_prints_the_config_that_lmlab_train_does():
     printed = python("train.py", "seed=1234", "--cfg", "job").stdout.decode()
     assert "seed: 1234" in printed
-    assert printed == lmlab("train", "--cfg", "job", "seed=1234").out
+    assert printed == invoke("train", "--cfg", "job", "seed=1234").out
 
 
-def test_a_sheet_can_be_chosen(lmlab, model):
+def test_a_sheet_can_be_chosen(model):
     book = openpyxl.Workbook()
     for sheet, text in ((book.active, "a"), (book.create_sheet("第二"), "b")):
         sheet.append(["text"])
@@ -267,7 +244,27 @@ def test_a_sheet_can_be_chosen(lmlab, model):
     chosen = ["--input=book.xlsx", "--sheet=第二", "--json"]
     for command in ("score", "evaluate"):
         assert (
-            rows(lmlab(command, model, *chosen))[0]["perplexity"]
-            == rows(lmlab("score", model, "b", "--json"))[0]["perplexity"]
+            invoke(command, model, *chosen).rows[0]["perplexity"]
+            == invoke("score", model, "b", "--json").rows[0]["perplexity"]
         )
-    assert rows(lmlab("generate", model, *chosen, "--max-tokens=1"))[0]["prompt"] == "b"
+    assert invoke("generate", model, *chosen, "--max-tokens=1").rows[0]["prompt"] == "b"
+
+
+@pytest.mark.parametrize(
+    "verb", [one.name for one in cli.COMMANDS if {"file", "output"} <= {p.name for p in one.params}]
+)
+def test_no_command_writes_over_its_input(trained_run, verb):
+    save("我的 in.txt", "the cat\n")
+    assert (
+        "would overwrite the input" in invoke(verb, trained_run, "--input=我的 in.txt", "--output=./我的 in.txt").code
+    )
+    assert Path("我的 in.txt").read_text() == "the cat\n"
+
+
+@pytest.mark.parametrize("format", get_args(ExportFormat))
+def test_an_export_writes_over_neither_its_source_nor_an_earlier_run(format):
+    files = {save("vectors.txt", "a 1 2\nb 3 4\n"), save("run/metrics.json", "{}")}
+    before = {file: file.read_bytes() for file in files}
+    for destination in ("vectors.txt", "run", "run/metrics.json"):
+        assert "exists" in invoke("export", "vectors.txt", destination, "--format", format).code
+    assert {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()} == before

@@ -3,18 +3,16 @@
 import csv
 import gzip
 import io
-import json
-import logging
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
+import openpyxl
 import pytest
 import torch
 from rich.cells import cell_len
+from tests.commands import invoke
+from tests.files import save, write_csv
 
 import lmlab
-from lmlab import cli
 from lmlab.bundles.neural import read_bundle, write_bundle
 from lmlab.bundles.stored import Stored
 from lmlab.data.records import Labelled, Question, Rated
@@ -26,6 +24,7 @@ TEXTS = ["the cat sat", "=a dog, 猫", 'a "bird"\nsaw a log', "mat"]
 TAGS = ("O", "B-PET", "I-PET", "B-地点")
 HEADS = {
     "classes": {"task": "classify", "labels": ("差评", "good", "so-so"), "pair": False},
+    "formulas": {"task": "classify", "labels": ("=yes", "@no"), "pair": False},
     "multiple": {"task": "classify", "labels": ("a", "b", "c", "d"), "multiple": True},
     "pairs": {"task": "similarity", "pair": True},
     "entities": {"task": "tag", "labels": TAGS, "words": WordRule(kept=("Mr.",))},
@@ -48,26 +47,9 @@ def models(trained_run, tmp_path_factory):
 
 
 @pytest.fixture
-def run(models, monkeypatch, capsys, tmp_path):
-    """Run a command in an empty folder, on a model by its name."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(verb, model, *args, stdin=""):
-        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
-            patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-            patch.setattr(logging.getLogger("lmlab"), "handlers", [])  # as in a new process: pytest has its own
-            patch.setattr(logging.getLogger("lmlab"), "propagate", False)
-            cli.main([verb, str(models[model]), *args])
-        out, err = capsys.readouterr()
-        rows = list(map(json.loads, out.splitlines())) if "--json" in args else None
-        return SimpleNamespace(error=stopped.value.code or "", out=out, err=err, rows=rows)
-
-    return run
-
-
-def write(name, rows, **dialect):
-    with Path(name).open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, **dialect).writerows(rows)
+def run(models, in_empty_folder):
+    """Run a command on a model by its name."""
+    return lambda verb, model, *args, stdin="": invoke(verb, models[model], *args, stdin=stdin.encode())
 
 
 def test_an_argument_lines_and_python_give_the_networks_class(run, models):
@@ -94,7 +76,7 @@ def test_multiple_labels_are_those_above_one_half(run):
 @pytest.mark.parametrize(("name", "delimiter"), [("in.csv", ","), ("in.tsv", "\t")])
 def test_a_table_comes_back_whole_with_its_predictions(run, models, name, delimiter):
     given = [["id", "text", "label"], *([f"00{n}", text, "good"] for n, text in enumerate([*TEXTS, ""]))]
-    write(name, given, delimiter=delimiter)
+    write_csv(name, given, delimiter=delimiter)
     header, *rows = csv.reader(io.StringIO(run("predict", "classes", "--input", name).out), delimiter=delimiter)
     assert header == ["id", "text", "label", "predicted_label", "probability"]
     assert [[cell.removeprefix("'") for cell in row[:3]] for row in rows] == given[1:]
@@ -109,7 +91,7 @@ def test_a_table_comes_back_whole_with_its_predictions(run, models, name, delimi
 def test_the_outputs_name_chooses_its_format(run, models, output):
     Path("in.txt").write_text("the cat sat\n猫 mat\n", "utf-8")
     result = run("predict", "classes", "--input=in.txt", "--output", output, "--details")
-    assert (result.error, result.out) == ("", "")
+    assert (result.code, result.out) == (0, "")
     written = lmlab.load(models["classes"]).predict_file(output)
     assert written.given.header[:4] == ["text", "label", "probability", "probability_差评"]
     assert [list(row[:2]) for row in written.given.rows] == [[each.text, each.label] for each in written.each]
@@ -117,9 +99,32 @@ def test_the_outputs_name_chooses_its_format(run, models, output):
     assert not output.endswith(".gz") or gzip.decompress(Path(output).read_bytes())
 
 
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv", "out.xlsx"])
+def test_no_prediction_is_a_formula_to_a_spreadsheet(run, output):
+    texts = ["=1+1", "+cat", "-cat", "@dog"]
+    write_csv("in.csv", [["text", "=note"], *([text, "=A1"] for text in texts)])
+    assert run("predict", "formulas", "--input=in.csv", "--output", output).code == 0
+    if output.endswith("xlsx"):
+        rows = list(openpyxl.load_workbook(output).active)
+        assert {cell.data_type for row in rows for cell in row[:3]} == {"s"}
+        assert [row[0].value for row in rows[1:]] == texts
+    else:
+        header, *rows = csv.reader(Path(output).read_text("utf-8-sig").splitlines(), delimiter=",\t"["tsv" in output])
+        assert header[1] == "'=note" and [row[:2] for row in rows] == [[f"'{text}", "'=A1"] for text in texts]
+        assert {row[2] for row in rows} <= {"'=yes", "'@no"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("classes", "text,label\nthe cat,new\n"), ("plain", "the\tADJ\ncat\tNEW\n")]
+)
+def test_a_label_that_the_model_never_saw_is_wrong_and_reported(run, name, content):
+    ended = run("evaluate", name, "--json", "--input", save("in.csv" if name == "classes" else "in.conll", content))
+    assert ended.rows[0]["accuracy"] == 0 and "never saw" in ended.err
+
+
 def test_the_input_is_never_overwritten(run, models):
-    write("in.csv", [["text"], ["the cat"]])
-    assert "would overwrite" in run("predict", "classes", "--input=in.csv", "--output=./in.csv").error
+    write_csv("in.csv", [["text"], ["the cat"]])
+    assert "would overwrite" in run("predict", "classes", "--input=in.csv", "--output=./in.csv").code
     with pytest.raises(lmlab.LmlabError, match="would overwrite"):
         lmlab.load(models["classes"]).predict_file("in.csv").write("in.csv")
     assert Path("in.csv").read_bytes() == b"text\r\nthe cat\r\n"
@@ -127,7 +132,7 @@ def test_the_input_is_never_overwritten(run, models):
 
 def test_a_pair_is_the_same_from_arguments_a_line_and_a_table(run, models):
     [score] = lmlab.load(models["pairs"]).predictor.predict([Rated("the cat", "a dog")]).each
-    write("in.csv", [["y", "x"], ["a dog", "the cat"]])
+    write_csv("in.csv", [["y", "x"], ["a dog", "the cat"]])
     table = run("predict", "pairs", "--json", "--input=in.csv", "--column=x", "--pair-column=y")
     line = run("predict", "pairs", "--json", stdin="the cat\ta dog\n")
     for result in (run("predict", "pairs", "--json", "the cat", "a dog"), line, table):
@@ -166,8 +171,8 @@ def test_raw_text_is_tagged_as_evaluate_tags_its_words(run, name, text, words):
 def test_evaluate_counts_what_predict_gets_right(run, models):
     model, right = lmlab.load(models["classes"]), ["差评", "good", "so-so", "good"]
     hits = [each.label == label for each, label in zip(model.predict(TEXTS), right, strict=True)]
-    write("names.csv", [["text", "label"], *zip(TEXTS, right, strict=True)])
-    write("numbers.csv", [["text", "label"], *zip(TEXTS, "0121", strict=True)])
+    write_csv("names.csv", [["text", "label"], *zip(TEXTS, right, strict=True)])
+    write_csv("numbers.csv", [["text", "label"], *zip(TEXTS, "0121", strict=True)])
     named, numbered = (run("evaluate", "classes", "--input", name, "--json") for name in ("names.csv", "numbers.csv"))
     assert named.rows == numbered.rows
     assert "0 as 差评" in numbered.err
@@ -204,8 +209,8 @@ def test_what_was_cut_short_is_counted(run):
     ],
 )
 def test_a_mistake_is_one_line_with_the_way_out(run, args, message):
-    write("in.csv", [["text", "label", "n"], ["the cat sat", "good", "1"]])
+    write_csv("in.csv", [["text", "label", "n"], ["the cat sat", "good", "1"]])
     result = run(*args)
-    assert message in result.error
-    assert "\n" not in result.error
+    assert message in result.code
+    assert "\n" not in result.code
     assert result.out == ""
