@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -67,7 +68,7 @@ def main() -> None:
 
 
 def seconds(call: Callable[[], object]) -> float:
-    with TemporaryDirectory() as cache, patch.dict(os.environ, LMLAB_CACHE=cache):
+    with TemporaryDirectory() as cache, patch.dict(os.environ, LMLAB_CACHE=cache), redirect_stdout(None):
         start = time.perf_counter()
         call()
         return time.perf_counter() - start

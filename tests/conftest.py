@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import lmlab
 from lmlab.messages import warn_once
+from lmlab.resources import collect_seldom
 
 WORDS = ["the", "cat", "dog", "sat", "on", "a", "mat", "log", "and", "saw", "bird", "猫", "坐在", "垫子上"]
 
@@ -18,8 +19,7 @@ settings.load_profile("repeatable")
 LONGEST = ["ranks", "docs", "sweeps", "assistants", "notebooks", "translation", "finetuning", "benchmarks", "run"]
 LONGEST += ["resume", "pairings", "pretraining", "hardware", "comparison", "signals"]
 
-# With torch and transformers loaded, a full pass of the garbage collector takes half a second.
-gc.set_threshold(50_000)
+collect_seldom()
 
 
 def pytest_collection_modifyitems(items):

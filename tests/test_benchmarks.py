@@ -14,7 +14,7 @@ def test_the_gpu_benchmark_runs_on_a_cpu(tmp_path):
         command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
-    assert (done.stdout.count(" tokens/s "), done.stdout.count("(target: ")) == (6, 5)
+    assert (done.stdout.count(" MB\n"), done.stdout.count("(target: ")) == (6, 5)
 
 
 def test_a_comparison_rewrites_its_own_rows_of_the_table_and_nothing_else(capsys):

@@ -1,5 +1,7 @@
 """What this machine has to give, and what the user asked of it. Nothing here imports torch."""
 
+import atexit
+import gc
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +30,12 @@ def cores() -> int:
         quota, period = (_CONTAINER / "cpu.max").read_text("ascii").split()
         return min(present, max(1, int(quota) // int(period)))
     return present
+
+
+def collect_seldom() -> None:
+    """For a process of lmlab's own. Searching torch's modules for garbage takes a third of its start and its end."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def describe_cpu(threads: int) -> str:

@@ -55,7 +55,7 @@ def pairing(model, task, files, trained_run):
 def use(loaded, task):
     verb = getattr(loaded, "predict" if task in HEADS else VERBS.get(task, "score"))
     texts = ["the [MASK]" if task == "mlm" else "the cat", *["a cat"] * (task in ("qa", "reward"))]
-    return verb(*texts, **{"max_tokens": 2, "temperature": 0} if task == "sft" else {})
+    return verb(*texts, **{"max_tokens": 2, "beams": 1} if task == "sft" else {})
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -10,6 +10,7 @@ from lmlab.cli import attention, chat, checking, export, studies, tasks, trainin
 from lmlab.cli.catalog import catalog
 from lmlab.errors import LmlabError
 from lmlab.messages import show_messages
+from lmlab.resources import collect_seldom
 
 COMMANDS = [
     training.train,
@@ -35,6 +36,7 @@ COMMANDS = [
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run one command and exit. Click itself exits quietly on a closed pipe."""
+    collect_seldom()
     _write_utf8()
     show_messages()
     group = click.Group(

@@ -24,7 +24,7 @@ LONGEST = 1 << 26  # characters in a line or an article that is held whole
 _COMPRESSED = (".bz2", ".gz", ".lz4", ".xz", ".zst")
 _SIGNATURES = {".bz2": rb"BZh[1-9]1AY&SY", ".gz": rb"\x1f\x8b\x08", ".xz": rb"\xfd7zXZ\0", ".zst": rb"\(\xb5/\xfd"}
 _LATIN = ["cp1250", "cp1252", "cp1254"]
-_NOT_LATIN = re.compile(rb"[\x80-\xff]{3}|[\x81\x82]")  # a word in another script, or the ü and é of DOS
+_NOT_LATIN = re.compile(rb"[\x80-\xff]{3}|[\x81-\x83\x86-\x8b\x9a\x9b]")  # another script, or letters of DOS and Macs
 _RIVALS = ["big5", "cp932", "cp949", "euc_jp", "cp1251", *_LATIN]  # else they pass for GB18030
 _EVIDENCE = 200  # places that are not UTF-8; a line or two in any code page can pass for Chinese
 _NAME_ENCODING = "save it as UTF-8, or name its encoding, as in data.encoding=gb18030 (Chinese) or cp1252 (Western)"

@@ -123,7 +123,10 @@ class RunFolder:
             raise
 
     def read_metrics(self) -> dict[str, float]:
-        stored = json.loads(self.metrics.read_bytes()).items()
+        try:
+            stored = json.loads(self.metrics.read_bytes()).items()
+        except (ValueError, AttributeError):
+            raise LmlabError(f"{self.metrics} is damaged. Copy it again, or delete it and resume the run") from None
         return {name: float(value or math.nan) if isinstance(value, str | None) else value for name, value in stored}
 
     def read_history(self) -> list[dict[str, float]]:
