@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 from tests.files import jsonl, save
 
-from lmlab.data import decode_bytes, read_texts, reading
+from lmlab.data import decode_bytes, json_rows, read_texts, reading
 from lmlab.errors import LmlabError
 
 LINES = ["Café “déjà” vu", "", "  two  spaces ", "last"]
@@ -65,6 +65,7 @@ def test_windows_1252_is_read_where_its_neighbours_would_give_the_same(tmp_path,
         ("cp1250", "był"),
         ("cp850", "café"),
         ("mac_roman", "it’s"),
+        ("mac_roman", "schön"),
         ("cp1251", "для"),
     ]:
         with pytest.raises(LmlabError, match="line 1: not UTF-8"):
@@ -126,6 +127,12 @@ def test_otherwise_only_a_newline_ends_a_line(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, options, message):
     with pytest.raises(LmlabError, match=message):
         read(tmp_path / name, content, **options)
+
+
+def test_json_that_is_held_whole_has_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_rows, "LARGEST", 100)
+    with pytest.raises(LmlabError, match=r"a\.json is too large.*JSON Lines"):
+        read(tmp_path / "a.json", "[" + '{"text": "a"}, ' * 10)
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -87,3 +87,10 @@ def test_an_exam_takes_a_format_and_is_never_overwritten(models, tmp_path):
     command = ["evaluate", str(models["ngram"]), f"--tasks={exam}", "--format=csv"]
     assert "accuracy 1.0" in invoke(*command).lines[0]
     assert "overwrite the input" in invoke(*command, f"--output={exam}").code and exam.read_text() == text
+
+
+def test_the_answers_beside_an_exam_are_never_overwritten(trained_run, tmp_path):
+    write_jsonl(exam := tmp_path / "valid.jsonl", [{"goal": "the", "sol1": "cat", "sol2": "dog"}])
+    (answers := tmp_path / "valid-labels.lst").write_text("0\n")
+    assert "would overwrite" in invoke("evaluate", trained_run, f"--tasks={exam}", f"--output={answers}").code
+    assert answers.read_text() == "0\n"

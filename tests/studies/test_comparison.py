@@ -54,6 +54,12 @@ def test_a_tokenizer_that_loses_text_is_never_ranked_beside_another(runs, text_f
         lmlab.compare([runs["words"], runs["gpt"]], file=text_file if on_file else None)
 
 
+def test_runs_that_hid_other_shares_compare_since_their_figures_are_under_one(small, tmp_path):
+    job = [*small, "model=bert", "budget.steps=1"]
+    runs = [lmlab.train([*job, f"masking.share={share}", f"run_dir={tmp_path}/{share}"]) for share in (0.1, 0.4)]
+    assert len(lmlab.compare(runs).rows) == 2
+
+
 def test_an_n_gram_gains_from_just_the_context_that_it_reads(runs):
     curves = lmlab.compare([runs["fourgram"], runs["gpt"]]).context
     counts = curves["fourgram"]

@@ -2,7 +2,7 @@ import pytest
 
 import lmlab
 from lmlab import LmlabError
-from lmlab.text.chat import OURS, Chat, Message
+from lmlab.text.chat import OURS, Chat, Message, latest
 
 TURNS = [("system", "Be"), ("user", "cat"), ("assistant", "A dog"), ("user", "猫"), ("assistant", "垫子上")]
 MESSAGES = [Message(*turn) for turn in TURNS]
@@ -65,3 +65,10 @@ def test_a_hub_template_gives_the_ids_of_transformers():
     assert chat.prompt(MESSAGES[1:4]) == theirs.apply_chat_template(given[1:4], add_generation_prompt=True)["input_ids"]
     assert chat.encode([MESSAGES])[0][0].ids == theirs.apply_chat_template(given)["input_ids"][:-1]  # less a newline
     assert "Paris" in model.chat("What is the capital of France?", temperature=0)
+
+
+@pytest.mark.parametrize(("room", "turns"), [(1, 1), (5, 1), (6, 2), (100, 49), (10**6, 5001)])
+def test_the_latest_turns_that_fit_are_found_without_measuring_each_cut(room, turns):
+    history, sizes = [MESSAGES[0], *MESSAGES[1:3] * 5000, MESSAGES[3]], []
+    kept = latest(history, lambda own: sizes.append(own) or len(own) + 2, room)
+    assert kept == [history[0], *history[1 - 2 * turns :]] and len(sizes) <= 13

@@ -68,13 +68,11 @@ class ChatVerbs(TaskVerbs):
         return found[0] if isinstance(texts, str) else found
 
     def _answer(self, messages: list[Message], settings: dict[str, Any]) -> Iterator[str]:
-        from lmlab.text.chat import as_source
+        from lmlab.text.chat import as_source, latest
 
         if not (translator := self.parts.translator):
             return self._answerer.stream(messages, _settings(settings))
-        kept = messages.copy()
-        while len(self.tokenizer.encode(as_source(kept))) > translator.spec.longest and len(kept) > 2:
-            del kept[(first := kept[0].role == "system") : first + 2]
+        kept = latest(messages, lambda own: len(self.tokenizer.encode(as_source(own))), translator.spec.longest)
         return iter([self.translate(as_source(kept), **settings).text])
 
     @cached_property

@@ -10,7 +10,7 @@ from lmlab.decoding.prompts import Prompt
 from lmlab.decoding.settings import Settings
 from lmlab.interfaces import LanguageModel, State, context_of
 from lmlab.messages import warn_once
-from lmlab.text.chat import Chat, Message, Turns, shared_length
+from lmlab.text.chat import Chat, Message, Turns, latest, shared_length
 
 _LEAST_SHARE = 8  # A single turn leaves an answer this share of the context. Past that, the oldest text is forgotten.
 
@@ -43,12 +43,8 @@ class Answerer:
 
     def prompt(self, messages: Sequence[Message], settings: Settings) -> Prompt:
         """The oldest turns give way to the answer. The system's message stays."""
-        room, kept = settings.prompt_room(self.context), list(messages)
-        while len(ids := self.chat.prompt(kept)) > room:
-            asked = [place for place, message in enumerate(kept) if message.role == "user"]
-            if len(asked) < 2:
-                break
-            del kept[asked[0] : asked[1]]
+        room = settings.prompt_room(self.context)
+        ids = self.chat.prompt(kept := latest(messages, lambda own: len(self.chat.prompt(own)), room))
         room = room if self.whole else max(room, self.context - self.context // _LEAST_SHARE)
         if len(ids) > room:
             warn_once(f"A message has lost its start, since this model has room for {room} tokens of a prompt")

@@ -5,7 +5,8 @@ Only the template can write a special token. Where a message spells one, it stay
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -130,6 +131,17 @@ class Chat:
         sandbox.globals |= {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
         # transformers' tags around answers write nothing, and these don't either.
         return sandbox.from_string(re.sub(r"(\{%-?\s*)(end)?generation(\s*-?%\})", r"\1\2with\3", self.template))
+
+
+def latest(messages: Sequence[Message], size: Callable[[list[Message]], int], room: int) -> list[Message]:
+    """Without the oldest turns, as far as its `size` must shrink to fit. A system message and the last turn stay."""
+    asked = [place for place, message in enumerate(messages) if message.role == "user"] or [0]
+
+    def since(place: int) -> list[Message]:
+        return [*messages[: asked[0]], *messages[place:]]
+
+    recent = asked[-room:]  # A turn takes at least one token.
+    return since(recent[bisect_left(recent[:-1], True, key=lambda place: size(since(place)) <= room)])
 
 
 def shared_length(one: Sequence[Any], other: Sequence[Any]) -> int:
