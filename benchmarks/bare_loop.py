@@ -11,6 +11,7 @@ from benchmarks.harness import Result
 from lmlab import build, config
 from lmlab.hardware import autocast
 from lmlab.material import gather
+from lmlab.resources import collect_seldom
 from lmlab.specs import parse
 from lmlab.training.optimizers import build_optimizer, set_rate
 from lmlab.training.plan import Plan
@@ -46,4 +47,5 @@ def _loop(plan: Plan) -> Result:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     print(json.dumps(train(json.loads(sys.argv[1]))))
