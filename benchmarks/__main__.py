@@ -45,8 +45,8 @@ def rows(name: str, output: str, where: str) -> list[str]:
 
 def rewritten(page: str, name: str, new: list[str]) -> str:
     before, _, rest = page.partition(HEADER)
-    table, _, after = rest.partition("\n\n")
-    kept = [row for row in table.splitlines() if row.split("`")[1] != name]
+    table, _, after = ("\n" + rest).partition("\n\n")
+    kept = [row for row in table.splitlines()[1:] if row.split("`")[1] != name]
     ordered = sorted(kept + new, key=lambda row: list(COMPARISONS).index(row.split("`")[1]))
     return before + HEADER + "\n".join(ordered) + "\n\n" + after
 

@@ -123,7 +123,11 @@ def main() -> None:
     results = alternate({"lmlab": ours, "eole": lambda seed: run_eole(read_bundle(bundle), args, seed)}, args)
     verdict("lmlab's BLEU", results["lmlab"]["bleu"], at_least=TARGET)
     if results["lmlab"]["bleu"] >= TARGET:
-        bound = "" if results["eole"]["bleu"] >= TARGET else f", which was stopped at {results['eole']['bleu']:.1f}"
+        bound = (
+            ""
+            if results["eole"]["bleu"] >= TARGET
+            else f", a lower bound as it was stopped at {results['eole']['bleu']:.1f}"
+        )
         seconds = (results[name]["train/seconds"] for name in ("eole", "lmlab"))
         ratio(f"sooner than eole{bound}", *seconds, "s", at_least=3)
 

@@ -63,7 +63,7 @@ def main() -> None:
                 start, process = (run_cold(["-m", "lmlab", *use.arguments]) for use in (least, whole))
                 _, short, long = (seconds(use.call) for use in (least, tenth, whole))
                 cells = [f"{start.seconds:.1f} s", f"{process.seconds:.1f} s", f"{process.peak_mb:,.0f} MB"]
-                cells += [f"{long:.1f} s", f"{long / short:.0f}x"]
+                cells += [f"{long:.1f} s", f"{long / short:.0f}x" * (verb != "scaling")]
                 print(f"| {model} | `{verb}` | {size:,} {unit} | {' | '.join(cells)} |", flush=True)
 
 

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import count, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,7 @@ class Uses:
         text = "".join(text for file in sorted(dump.iterdir()) for text in read_texts(file, unit="document"))
         self.clauses = list(dict.fromkeys(re.findall(r"\w{8,40}[。，；]", text)))
         self.folder, self.sweep, self._new = folder, sweep, (folder / str(number) for number in count())
+        self._load = cache(lmlab.load)  # so that the first call warms the model for the others
 
     def of(self, model: str, verb: str, size: int, joined: bool) -> Use:
         """`size` counts characters if the lines are `joined` into one."""
@@ -60,7 +61,7 @@ class Uses:
         return self._verb(model, verb, lines, output)
 
     def _verb(self, name: str, verb: str, lines: list[str], output: Path) -> Use:
-        model = lmlab.load(source := self._trained(name))
+        model = self._load(source := self._trained(name))
         if verb == "neighbors":
             words = filter(str.isalpha, map(model.tokenizer.piece, range(model.tokenizer.size)))
             lines = list(islice(cycle(words), len(lines)))

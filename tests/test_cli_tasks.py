@@ -219,3 +219,10 @@ def test_a_mistake_is_one_line_with_the_way_out(run, args, message):
     assert message in result.code
     assert "\n" not in result.code
     assert result.out == ""
+
+
+@pytest.mark.parametrize(("name", "flags"), [("out.jsonl", ["--json"]), ("out.csv", [])])
+def test_an_output_is_compressed_as_its_name_says(run, name, flags):
+    for output in (name, f"{name}.gz"):
+        assert run("predict", "classes", "the cat", *flags, f"--output={output}").code == 0
+    assert gzip.decompress(Path(f"{name}.gz").read_bytes()) == Path(name).read_bytes() != b""

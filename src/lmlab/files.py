@@ -36,7 +36,11 @@ def require_new(path: Path) -> None:
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / RUN_CONFIG).is_file() and any((folder / own).is_dir() for own in (RUN_CHECKPOINTS, RUN_BUNDLE))
+    """Many a project of the user's has a config.yaml too, and folders for models and checkpoints."""
+    try:
+        return b"\nfingerprint: " in (folder / RUN_CONFIG).read_bytes()
+    except OSError:
+        return False
 
 
 def winner_or_self(path: Path) -> Path:

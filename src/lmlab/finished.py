@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from lmlab import record
+from lmlab.bundles.manifest import find_bundle
 from lmlab.config import Values
 from lmlab.files import TOKENIZER_FOLDER
 from lmlab.text import load_tokenizer
@@ -74,4 +75,8 @@ class Finished:
         if not by_token or (self.by_bytes and metric not in BY_TOKEN):
             return self.task, metric
         # Whatever a run's own masking or share of noise, its final figures are under the usual ones.
-        return self.task, metric, self.pieces, (self.values.get("noise") or {}).get("kind")
+        return self.task, metric, self.pieces, self.task == "denoise" and self._noise()
+
+    def _noise(self) -> str:
+        """A continued model keeps its kind, which its settings do not name."""
+        return (find_bundle(self.path)[1].pairs or {})["noise"]

@@ -1,5 +1,6 @@
 import pickle
 import re
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tests.data.corpora import WHOLE, prose
 from tests.files import save, write_jsonl
 
 from lmlab.data import DataSpec, reading, spool
+from lmlab.data.sources import expand
 from lmlab.errors import LmlabError
 from lmlab.specs import parse
 from lmlab.text import chunks, subword
@@ -211,3 +213,12 @@ def test_every_source_is_described_and_parses(preset, path):
     spec = parse(DataSpec, preset("data", path.stem) | needed, "data")
     assert path.read_text(encoding="utf-8").startswith("# ")
     assert needed or spec.kind != "hub" or re.fullmatch("[0-9a-f]{40}|refs/convert/parquet|main", spec.revision)
+
+
+def test_a_run_is_no_data_but_a_project_with_like_names_is(trained_run, tmp_path):
+    for folder in ("model", "checkpoints", "data"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "config.yaml").write_text("rate: 1\n")
+    (text := tmp_path / "data" / "a.json").write_text("[]")
+    shutil.copytree(trained_run, tmp_path / "data" / "run")
+    assert expand(f"{tmp_path}/data/**/*.json", "data.train") == expand(f"{tmp_path}/data", "data.train") == [text]

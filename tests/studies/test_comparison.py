@@ -60,6 +60,21 @@ def test_runs_that_hid_other_shares_compare_since_their_figures_are_under_one(sm
     assert len(lmlab.compare(runs).rows) == 2
 
 
+def test_a_continued_denoiser_is_ranked_by_the_noise_that_it_keeps(small, tmp_path):
+    def train(name, *job):
+        return lmlab.train([*job, "budget.steps=1", f"run_dir={tmp_path / name}"])
+
+    t5, bart = (train(name, *small, f"model={name}") for name in ("t5", "bart"))
+    data = [own for own in small if own.startswith(("data", "trainer"))]
+    more = [
+        train(f"{run.path.name}2", *data, "model=pretrained", f"model.source={run.path}", "task=denoise")
+        for run in (t5, bart)
+    ]
+    assert len(lmlab.compare([t5, more[0]]).rows) == 2
+    with pytest.raises(LmlabError, match="kind of noise"):
+        lmlab.compare(more)
+
+
 def test_an_n_gram_gains_from_just_the_context_that_it_reads(runs):
     curves = lmlab.compare([runs["fourgram"], runs["gpt"]]).context
     counts = curves["fourgram"]

@@ -81,8 +81,8 @@ def positive(name: str, value: int) -> int:
 
 def refuse(occasion: str, **options: Any) -> None:
     """Any of these that is given, since it would have no effect."""
-    if given := [name.replace("_", "-") for name, value in options.items() if value is not None]:
-        raise LmlabError(f"{given[0]} is not for {occasion}. Leave it out")
+    if given := [name for name, value in options.items() if value is not None]:
+        raise LmlabError(f"--{given[0].replace('_', '-')} is not for {occasion}. Leave it out")
 
 
 def listed(texts: str | Iterable[str]) -> list[str]:

@@ -111,7 +111,7 @@ class TaskVerbs(LanguageVerbs, TranslationVerbs):
         if self.parts.predictor is None:
             refuse("a language model, which is evaluated on text alone", **labels, **translation)
             return Report(self._measure_file(path, None if column is None else str(column), reading))
-        refuse("a model that was not trained on pairs", **translation)
+        refuse(f"a model of task={self.parts.task}", **translation)
         spec = self.predictor.spec
         reading |= {"text": column, "text_pair": pair_column, "label": label_column, "numbered": spec.numbered}
         reading["label_separator"] = spec.separator if label_separator is None else label_separator

@@ -1,5 +1,6 @@
 """Where a command's results go, and how they are spelt."""
 
+import io
 import json
 import shutil
 import sys
@@ -26,7 +27,13 @@ def results(path: Path | None, source: Input, model: str) -> Iterator[TextIO]:
             yield stream
     else:
         _check_target(path, source, model)
-        with replace_file(path.resolve()) as draft, draft.open("w", encoding="utf-8") as stream:
+        from lmlab.data.reading import by_suffix
+
+        with (
+            replace_file(path.resolve()) as draft,
+            draft.open("wb") as file,
+            io.TextIOWrapper(by_suffix(file, "wb", path), "utf-8") as stream,
+        ):
             if path.exists():
                 shutil.copymode(path, draft)
             yield stream

@@ -114,12 +114,10 @@ def exam_names(given: tuple[str, ...], output: Path | None) -> list[str]:
 
 def _write_table(call: Call, predictions: Predictions, details: bool) -> bool:
     """Unless neither the output's name nor the input asks for one."""
-    from lmlab.data.reading import by_suffix
     from lmlab.data.tables import table_format, write_table
 
     if call.output and (format := table_format(call.output)):
-        with by_suffix(call.out.buffer, "wb", call.output) as file:
-            write_table(predictions.table(details), file, format)
+        write_table(predictions.table(details), call.out.buffer, format)
     elif predictions.given and predictions.source:
         format = table_format(predictions.source) or "tsv"
         write_table(predictions.table(details), call.out, "csv" if format in ("xlsx", "parquet") else format)

@@ -125,9 +125,9 @@ class RunFolder:
     def read_metrics(self) -> dict[str, float]:
         try:
             stored = json.loads(self.metrics.read_bytes()).items()
-        except (ValueError, AttributeError):
+            return {name: own if type(own) is int else float(math.nan if own is None else own) for name, own in stored}
+        except (ValueError, TypeError, AttributeError):
             raise LmlabError(f"{self.metrics} is damaged. Copy it again, or delete it and resume the run") from None
-        return {name: float(value or math.nan) if isinstance(value, str | None) else value for name, value in stored}
 
     def read_history(self) -> list[dict[str, float]]:
         rows = csv.DictReader(self.history.read_text("utf-8").splitlines())
