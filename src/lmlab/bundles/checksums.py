@@ -1,13 +1,14 @@
 """A checksum for each file of a bundle. Weights with a stretch of other bytes would load, and give wrong scores."""
 
 import json
-import zlib
 from pathlib import Path
+
+from zlib_ng import zlib_ng  # the same sums as zlib's, three times as fast
 
 from lmlab.errors import LmlabError
 
 _FILE = "checksums.json"
-_MAPPED = 1 << 28  # bytes. A larger table of n-grams is never read whole, and is left to its own stamp.
+_MAPPED = 1 << 30  # bytes. A larger table of n-grams is never read whole, and is left to its own stamp.
 
 
 def write_checksums(folder: Path) -> None:
@@ -37,5 +38,5 @@ def _checksum(path: Path) -> int:
     crc, text = 0, path.suffix in (".json", ".txt")  # Git on Windows gives these other line ends.
     with path.open("rb") as file:
         while block := file.read(1 << 20):
-            crc = zlib.crc32(block.replace(b"\r", b"") if text else block, crc)
+            crc = zlib_ng.crc32(block.replace(b"\r", b"") if text else block, crc)
     return crc
