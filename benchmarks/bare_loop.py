@@ -4,7 +4,6 @@ import json
 import sys
 import time
 
-import torch
 from lightning.fabric.utilities import move_data_to_device
 
 from benchmarks.harness import Result
@@ -13,7 +12,7 @@ from lmlab.hardware import autocast
 from lmlab.material import gather
 from lmlab.resources import collect_seldom
 from lmlab.specs import parse
-from lmlab.training.optimizers import build_optimizer, set_rate
+from lmlab.training.optimizers import build_optimizer, clip_gradients, set_rate
 from lmlab.training.plan import Plan
 from lmlab.training.ranks import Ranks
 
@@ -39,7 +38,8 @@ def _loop(plan: Plan) -> Result:
             with autocast(hardware.device, hardware.dtype):
                 loss = network(part) / batch.count
             loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), plan.optim.clip or torch.inf)
+        if plan.optim.clip:
+            clip_gradients(optimizer, plan.optim.clip)
         optimizer.step()
     loss.item()
     speed = steps * plan.course.batch_tokens / (time.perf_counter() - start)
