@@ -1,11 +1,12 @@
 """Run the comparisons with other programs, and rewrite their rows in the table of ratios.
 
 --peers holds the checkouts nanoGPT, nanochat, examples and kenlm (built in kenlm/build), and the virtual environments
-eole and ctranslate2. Rows of comparisons that are not run stay as they are.
+eole and ctranslate2. The rows of other machines, and of comparisons that are not run, stay as they are.
 """
 
 import argparse
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -43,10 +44,11 @@ def rows(name: str, output: str, where: str) -> list[str]:
     ]
 
 
-def rewritten(page: str, name: str, new: list[str]) -> str:
+def rewritten(page: str, name: str, machine: str, new: list[str]) -> str:
     before, _, rest = page.partition(HEADER)
     table, _, after = ("\n" + rest).partition("\n\n")
-    kept = [row for row in table.splitlines()[1:] if row.split("`")[1] != name]
+    old = re.compile(rf"\| `{name}` .* \| {re.escape(machine)}, \d+ \|")
+    kept = [row for row in table.splitlines()[1:] if not old.fullmatch(row)]
     ordered = sorted(kept + new, key=lambda row: list(COMPARISONS).index(row.split("`")[1]))
     return before + HEADER + "\n".join(ordered) + "\n\n" + after
 
@@ -74,7 +76,7 @@ def main() -> None:
             failed.append(name)
         else:
             new = rows(name, done.stdout, f"{args.machine}, {rounds}")
-            args.page.write_text(rewritten(args.page.read_text("utf-8"), name, new), "utf-8")
+            args.page.write_text(rewritten(args.page.read_text("utf-8"), name, args.machine, new), "utf-8")
     if failed:
         raise SystemExit(f"These failed, and keep their old rows: {', '.join(failed)}")
 

@@ -18,7 +18,8 @@ def test_the_gpu_benchmark_runs_on_a_cpu(tmp_path):
 
 
 def test_a_comparison_rewrites_its_own_rows_of_the_table_and_nothing_else(capsys):
-    page = f"Before.\n\n{HEADER}| `lstm` | old | 1 | 2 | A, 1 |\n| `gpu` | kept | 3 | 4 | B, 1 |\n\nAfter.\n"
+    old = "| `lstm` | old | 1 | 2 | C, 1 |"
+    page = f"Before.\n\n{HEADER}| `lstm` | kept | 1 | 2 | A, 1 |\n{old}\n| `gpu` | kept | 3 | 4 | C, 1 |\n\nAfter.\n"
     ratio("over the peer", 1500, 1000, "tokens/s", at_least=2)
     print("Step 3: train loss 6.8")
     verdict("loss", 1.5, at_most=2)
@@ -27,4 +28,4 @@ def test_a_comparison_rewrites_its_own_rows_of_the_table_and_nothing_else(capsys
         "| `lstm` | loss | 1.5 | at most 2 | C, 3 |",
     ]
     assert rows("lstm", capsys.readouterr().out, "C, 3") == new
-    assert rewritten(page, "lstm", new) == page.replace("| `lstm` | old | 1 | 2 | A, 1 |", "\n".join(new))
+    assert rewritten(page, "lstm", "C", new) == page.replace(old, "\n".join(new))
