@@ -37,7 +37,8 @@ def folder(tmp_path_factory):
         "".join(f"User: {row['instruction']}\nAssistant: {row['output']}\n" for row in rows)
     )
     (folder / "reward.py").write_text(
-        "def polite(prompts, answers):\n    return ['please' in text for text in answers]\n"
+        "def long(prompts, answers):\n    return [len(text) for text in answers]\n"
+        "def same(prompts, answers):\n    return [0.1] * len(answers)\n"
     )
     return folder
 
@@ -142,7 +143,7 @@ def test_an_encoder_decoder_learns_instructions_too(folder, tmp_path):
 @pytest.fixture
 def job(runs, folder):
     def job(task):
-        own = [f"ppo.reward={folder / 'reward.py'}:polite", "ppo.max_tokens=6", "ppo.batches=2"] * (task == "ppo")
+        own = [f"ppo.reward={folder / 'reward.py'}:long", "ppo.max_tokens=6", "ppo.batches=2"] * (task == "ppo")
         data = folder / ("sft.json" if task in ("sft", "ppo") else "pairs.json")
         source = ["model=pretrained", f"model.source={runs['sft'].path}", f"task={task}", f"data.train={data}"]
         return [*source, *PLAIN, *own, "budget.steps=10", "batch_size=7", "trainer.checkpoint_seconds=1e-9"]
@@ -172,6 +173,12 @@ def test_two_ranks_give_the_result_of_one(job, tmp_path):
         task: weights(lmlab.train([*job(task), *plain, f"run_dir={tmp_path / 'one' / task}"])) for task in trainers
     }
     torch.testing.assert_close({task: weights(tmp_path / task) for task in trainers}, alone, atol=1e-5, rtol=0)
+
+
+def test_scores_that_never_differ_leave_the_model_as_it_was(job, runs, folder, tmp_path, caplog):
+    run = lmlab.train([*job("ppo"), f"ppo.reward={folder / 'reward.py'}:same", "data.val=none", f"run_dir={tmp_path}"])
+    torch.testing.assert_close(weights(run), weights(runs["sft"]), atol=1e-7, rtol=0)
+    assert caplog.text.count("the same score") == 1
 
 
 def test_the_first_ratio_of_a_rollout_is_one(job, tmp_path, monkeypatch):

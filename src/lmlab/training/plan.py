@@ -138,7 +138,7 @@ class Plan:
     def __str__(self) -> str:
         course = self.course
         trained = sum(weight.numel() for weight in course.network.parameters() if weight.requires_grad)
-        share = f", of which {trained:,} are trained" if trained != course.parameters else ""
+        share = f", of which {trained:,} are trained" if trained < course.parameters else ""
         share += "" if course.network.dropout else "; no dropout in the backbone"
         epochs = f" (epochs: {self.epochs:.2g})" if self.epochs else ""
         ranks = f"{self.ranks.count} ranks under {self.trainer.strategy}, each: " * (self.ranks.count > 1)

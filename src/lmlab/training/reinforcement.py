@@ -18,6 +18,7 @@ from lmlab.decoding.settings import Settings
 from lmlab.errors import LmlabError
 from lmlab.evaluation.assistants import each_of, token_scores
 from lmlab.hardware import Hardware
+from lmlab.messages import warn_once
 from lmlab.objectives.batch import Batch, ListBatch
 from lmlab.objectives.language_model import NeuralLanguageModel
 from lmlab.objectives.ppo import Episode, Policy, advantages
@@ -142,10 +143,14 @@ class Reinforcement(OnDialogues):
         mean, spread = before.scale if before.scale[1] else (fmean(scores), pstdev(scores))
         error = fmean(sum(rollout.own) - sum(rollout.reference) for rollout in rollouts) / settings.kl - 1
         penalty = max(settings.penalty, min(before.penalty * (1 + _GAIN * float(np.clip(error, *_ERROR))), _MOST))
+        if not spread:
+            warn_once("ppo.reward has given every answer the same score. Nothing is learned until the scores differ")
         found = []
         for turns, score, own, reference, values in rollouts:
-            rewards = [penalty * (other - mine) for mine, other in zip(own, reference, strict=True)]
-            rewards[-1] += (score - mean) / (spread or 1)
+            rewards = [0.0] * len(own)
+            if spread:  # Till then the KL is only rounding, which would be scaled up to advantages of full size.
+                rewards = [penalty * (other - mine) for mine, other in zip(own, reference, strict=True)]
+                rewards[-1] += (score - mean) / spread
             found.append((turns, own, np.array(advantages(rewards, values, settings.trace)), values))
         every = np.concatenate([gains for _, _, gains, _ in found])
         episodes = [
