@@ -56,7 +56,8 @@ def briefly(overrides):
     budget = ["budget.flops=2e9,4e9", "model.width=16,24,32"] if "=scaling" in line else ["budget.steps=2"]
     dump = ["data.dump=wiki_00"] * (not re.search(r"data=(?!wiki)|experiment=(kenlm|shakespeare)", line))
     answers = ["ppo.max_tokens=4", "ppo.batches=1"] * ("task=ppo" in line)
-    return [*kept, *budget, *dump, *answers, "trainer.validations=1", "trainer.device=cpu", "trainer.devices=1"]
+    trainer = ["trainer.validations=1", "trainer.device=cpu", "trainer.devices=1"]
+    return [*kept, *budget, *dump, *answers, *trainer, "batch_size=2"]
 
 
 def write_files(folder):
