@@ -11,8 +11,10 @@ train: .venv/.core
 
 install: .venv/.dev
 
-# The models are so small that a process for each core is faster than threads.
+# The models are so small that a process for each core is faster than threads. The tests start many processes, which
+# would each compile the source where PYTHONDONTWRITEBYTECODE is set.
 test: .venv/.dev
+	@$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev

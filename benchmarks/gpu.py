@@ -24,7 +24,7 @@ SHAPES = {
     "bert": {"layers": 12, "width": 768, "heads": 12, "context": 512, "vocabulary": 30522, "batch_size": 64},
 }
 TOY = {"layers": 2, "width": 64, "heads": 2, "context": 64, "vocabulary": 1000, "batch_size": 8}
-STEPS, PEER_STEPS = 100, 20
+STEPS, PEER_STEPS, TOY_STEPS = 100, 20, 15
 GPT_SHARE = 0.4  # of the steps. `gpt` is the larger network, and must do with half the time.
 TESTS = ("gpu", "pretraining", "finetuning", "translation")
 
@@ -59,9 +59,9 @@ def main() -> None:
     args, start, gpu = parser.parse_args(), time.perf_counter(), torch.cuda.is_available()
     if gpu:
         run_tests()
-    shapes, device = (SHAPES, "cuda") if gpu else (dict.fromkeys(SHAPES, TOY), "cpu")
+    shapes, most, device = (SHAPES, STEPS, "cuda") if gpu else (dict.fromkeys(SHAPES, TOY), TOY_STEPS, "cpu")
     data = ["tokenizer=segmented", "data.test=none", "data.holdout_bytes=200000"]
-    data += [f"data.dump={args.dump}", "data.limit=40MB"] if args.dump else []
+    data += [f"data.dump={args.dump}", "data.limit=40MB"] if args.dump else ["data.limit=1MB"] * (not gpu)
     contenders = {}
     with TemporaryDirectory() as scratch:
         for name, shape in shapes.items():
@@ -70,7 +70,7 @@ def main() -> None:
             job += ["size=base", f"batch_size={shape['batch_size']}", f"trainer.device={device}"]
             job += [f"trainer.compile={gpu}", "trainer.validations=1"]
             store = run.prepare(job).train
-            for model, steps in {name: STEPS, **({"gpt": round(GPT_SHARE * STEPS)} if name == "gpt2" else {})}.items():
+            for model, steps in {name: most, **({"gpt": round(GPT_SHARE * most)} if name == "gpt2" else {})}.items():
                 ours = [*job, f"model={model}", f"budget.steps={steps}"]
                 contenders[model] = partial(_run, "lmlab", overrides=ours)
             given = {"tokens": store.path, "dtype": store.dtype, "steps": PEER_STEPS, "causal": name == "gpt2"}
